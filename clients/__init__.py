@@ -1,0 +1,1 @@
+"""What runs on a client: local training, the attacks and the sanitizer."""

@@ -1,0 +1,5 @@
+"""Errors that the user can mend."""
+
+
+class InputError(ValueError):
+    """A bad setting, file, column or label. Shown as one message, without a traceback."""
