@@ -1,0 +1,1 @@
+"""From `data.source` to each client's rows and the test rows."""
