@@ -1,0 +1,218 @@
+"""The round that every strategy shares: validate, screen, weigh, clip, combine, add noise."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from logging import INFO, WARNING
+from typing import Annotated, ClassVar, Literal, Unpack
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.common import log
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
+from pydantic import Field, NonNegativeInt, validate_call
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from strategies import kernels
+from strategies.kernels import Floats
+from strategies.layout import Layout, MalformedReply, Tensors
+from strategies.replies import believe, merge_metrics, read_arrays, read_metrics
+from strategies.updates import Updates
+
+MergeMetrics = Callable[[list[RecordDict], str], MetricRecord]
+ClipNorm = Annotated[float, Field(gt=0)] | Literal["median"] | None
+NoiseScale = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every strategy takes: those of Flower's FedAvg, then the shared steps'."""
+
+    fraction_train: float
+    fraction_evaluate: float
+    min_train_nodes: int
+    min_evaluate_nodes: int
+    min_available_nodes: int
+    weighted_by_key: str
+    arrayrecord_key: str
+    configrecord_key: str
+    train_metrics_aggr_fn: MergeMetrics | None
+    evaluate_metrics_aggr_fn: MergeMetrics | None
+    clip_norm: ClipNorm
+    noise_std: NoiseScale
+    max_count_ratio: Annotated[float, Field(ge=1)]
+    seed: NonNegativeInt | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What became of one client: a screen *rejects* an update; an unusable reply is *dropped*."""
+
+    status: Literal["accepted", "rejected", "dropped", "unused"]
+    reason: str
+    norm: float | None = None
+    weight: float = 0.0  # the factor of its update in the step, clipping included
+
+
+class RobustStrategy(FlowerFedAvg):
+    """Flower's FedAvg sampling with a hardened aggregation. A defence overrides single steps.
+
+    `clip_norm` (a number or "median") and `noise_std` add clipping and noise after any screen.
+    Row counts above `max_count_ratio` times the median are not believed. Noise comes from the
+    operating system's entropy unless a `seed` is given. After each round, `verdicts` maps each
+    node id to its `Verdict`, and `skipped` says why the model was left as it was, if it was.
+    """
+
+    pairwise: ClassVar[bool] = False  # whether a step reads distances or cosines
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        options = _validated(**options)
+        self.clip_norm = options.pop("clip_norm", None)
+        self.noise_std = options.pop("noise_std", 0.0)
+        self.max_count_ratio = options.pop("max_count_ratio", 10.0)
+        self._entropy = np.random.SeedSequence(options.pop("seed", None)).entropy
+        super().__init__(**options)  # type: ignore[misc]  # only Flower's keys are left
+        self.verdicts: dict[int, Verdict] = {}
+        self.skipped: str | None = None
+        self._layout: Layout | None = None
+        self._invited: list[int] = []
+
+    def min_replies(self) -> int:
+        """The fewest valid replies for which the rule is defined."""
+        return 1
+
+    def screen(self, updates: Updates) -> dict[int, str]:
+        """The rows of `updates` to reject, each with its reason."""
+        return {}
+
+    def weigh(self, kept: Updates) -> Floats:
+        """Relative weights in the mean."""
+        return np.ones(len(kept))
+
+    def clip_bound(self, kept: Updates) -> float:
+        if self.clip_norm == "median":
+            return float(np.median(kept.norms))
+        return self.clip_norm or np.inf
+
+    def noise(self, kept: Updates) -> float:
+        """The standard deviation of the noise on each new weight."""
+        return self.noise_std
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        self._layout = Layout(arrays)
+        messages = list(super().configure_train(server_round, arrays, config, grid))
+        self._invited = [message.metadata.dst_node_id for message in messages]
+        return messages
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        if self._layout is None:
+            raise RuntimeError("Call configure_train first: updates need the global weights.")
+        self.verdicts = dict.fromkeys(self._invited, Verdict("dropped", "no reply in time"))
+        self.skipped = None
+        result = self._aggregate(server_round, self._layout, replies)
+        for client, verdict in self.verdicts.items():
+            if verdict.status in ("rejected", "dropped"):
+                log(INFO, "\t> Node %d %s: %s", client, verdict.status, verdict.reason)
+        if self.skipped:
+            log(WARNING, "Round %d leaves the model as it was: %s", server_round, self.skipped)
+        return result
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        records = []
+        for reply in replies:
+            try:
+                records.append(read_metrics(reply, self.weighted_by_key))
+            except MalformedReply as problem:
+                log(INFO, "\t> Node %d dropped: %s", reply.metadata.src_node_id, problem)
+        if not records:
+            return None
+        counts = believe(records, self.weighted_by_key, self.max_count_ratio)
+        return merge_metrics(records, counts, self.weighted_by_key, self.evaluate_metrics_aggr_fn)
+
+    def _aggregate(
+        self, server_round: int, layout: Layout, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        updates, tensors, metrics = self._measure(layout, replies)
+        if len(updates) < self.min_replies():
+            self.skipped = (
+                f"{type(self).__name__} needs {self.min_replies()} valid replies, "
+                f"and got {len(updates)}"
+            )
+            self._record(updates, "unused", dict.fromkeys(range(len(updates)), self.skipped))
+            return None, None
+
+        rejections = self.screen(updates)
+        self._record(updates, "rejected", rejections)
+        kept = updates.select(np.setdiff1d(np.arange(len(updates)), list(rejections)))
+        if not kept:
+            self.skipped = "the screen rejected every update"
+            return None, None
+
+        bound, weights, norms = self.clip_bound(kept), self.weigh(kept), kept.norms
+        shrink = np.divide(bound, norms, out=np.ones(len(kept)), where=norms > bound)
+        coefficients = shrink * weights / weights.sum()
+        clients = kept.clients.tolist()
+        for row, client in enumerate(clients):
+            reason = f"clipped to norm {bound:.4g}" if shrink[row] < 1 else "passed"
+            if kept.counts[row] != float(claim := metrics[client][self.weighted_by_key]):
+                reason += f"; claims {claim} rows, counted as {kept.counts[row]:g}"
+            self.verdicts[client] = Verdict(
+                "accepted", reason, float(norms[row]), float(coefficients[row])
+            )
+
+        seed = np.random.SeedSequence(self._entropy, spawn_key=(server_round,))
+        arrays = kernels.combine(
+            layout, [tensors[client] for client in clients], coefficients, self.noise(kept), seed
+        )
+        records = [metrics[client] for client in clients]
+        return arrays, merge_metrics(
+            records, kept.counts, self.weighted_by_key, self.train_metrics_aggr_fn
+        )
+
+    def _measure(
+        self, layout: Layout, replies: Iterable[Message]
+    ) -> tuple[Updates, dict[int, Tensors], dict[int, MetricRecord]]:
+        """Drop what is unusable, and take the statistics of the rest."""
+        tensors: dict[int, Tensors] = {}
+        metrics: dict[int, MetricRecord] = {}
+        # Sorted, so that the order of arrival changes neither a sum nor a tie.
+        for reply in sorted(replies, key=lambda reply: reply.metadata.src_node_id):
+            client = reply.metadata.src_node_id
+            if client in tensors:
+                continue  # one vote for each node
+            try:
+                metrics[client] = read_metrics(reply, self.weighted_by_key)
+                tensors[client] = layout.read(read_arrays(reply))
+            except MalformedReply as problem:
+                self.verdicts[client] = Verdict("dropped", str(problem))
+
+        clients = np.array(list(tensors), dtype=np.uint64)
+        if not tensors:
+            return Updates(clients, np.zeros(0), np.zeros(0)), tensors, metrics
+        products = kernels.inner_products(layout, list(tensors.values()), pairwise=self.pairwise)
+        updates = Updates(clients, np.ones(len(clients)), products)
+        finite = np.isfinite(updates.norms)
+        for client in clients[~finite].tolist():
+            self.verdicts[client] = Verdict("dropped", "holds NaN, Inf or values that overflow")
+        updates = updates.select(np.flatnonzero(finite))
+        if updates:
+            claims = [metrics[client] for client in updates.clients.tolist()]
+            updates.counts[:] = believe(claims, self.weighted_by_key, self.max_count_ratio)
+        return updates, tensors, metrics
+
+    def _record(
+        self, updates: Updates, status: Literal["rejected", "unused"], reasons: dict[int, str]
+    ) -> None:
+        norms = updates.norms
+        for row, reason in reasons.items():
+            self.verdicts[int(updates.clients[row])] = Verdict(status, reason, float(norms[row]))
+
+
+@validate_call(config={"extra": "forbid", "title": "strategy options"})
+def _validated(**options: Unpack[Options]) -> Options:
+    return options
