@@ -18,4 +18,6 @@ def __getattr__(name: str) -> Any:
     # On demand, so that the command line starts without Flower or torch.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("clients.sanitizer" if name == "Sanitizer" else "strategies"), name)
+    return getattr(
+        import_module("clients.sanitizer" if name == "Sanitizer" else "strategies"), name
+    )

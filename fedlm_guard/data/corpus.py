@@ -1,0 +1,155 @@
+"""A source's rows, checked, split and shared out among the clients."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset
+from flwr_datasets.partitioner import IidPartitioner, InnerDirichletPartitioner, Partitioner
+
+from clients.names import unknown
+from clients.seeds import stream
+from clients.task import Example
+from fedlm_guard.config import DataSection
+from fedlm_guard.data.sources import Split, read_source
+from fedlm_guard.errors import InputError
+
+HELD_OUT_SHARE = 0.1  # of a source that has no test split
+
+
+@dataclass(frozen=True)
+class Corpus:
+    description: str
+    classes: tuple[str, ...]
+    train: pa.Table
+    test: pa.Table
+    partitioner: Partitioner  # over the row numbers of `train`
+
+    def client_examples(self, client_id: int) -> list[Example]:
+        return _examples(self.train.take(self.partitioner.load_partition(client_id)[:]["row"]))
+
+    def test_examples(self, most: int) -> list[Example]:
+        return _examples(self.test.slice(0, most))
+
+    def unseen(self, texts: Sequence[str]) -> list[str]:
+        """The distinct texts that stand in no training row."""
+        candidates = pa.array(list(dict.fromkeys(texts)), pa.string())
+        training = self.train["text"]
+        seen = set(training.filter(pc.is_in(training, candidates)).to_pylist())
+        return [text for text in candidates.to_pylist() if text not in seen]
+
+
+@lru_cache(maxsize=1)
+def load_corpus(data: DataSection, labelled: bool, clients: int, seed: int, run_id: int) -> Corpus:
+    """Cached for a worker's later clients; `run_id` makes a new run read the files again."""
+    source = read_source(data, labelled=labelled)
+    splits = [_cleaned(split, labelled) for split in (source.train, source.test) if split]
+    classes = _classes(splits[0], source.class_order) if labelled else ()
+    tables = [_numbered(split, classes) if labelled else split.rows for split in splits]
+
+    # The test rows do not depend on the run's seed, so that seeds can be compared.
+    test = tables[-1].take(stream(0, "test rows").permutation(tables[-1].num_rows))
+    train = tables[0]
+    if len(tables) == 1:
+        held_out = max(1, round(HELD_OUT_SHARE * test.num_rows))
+        train, test = test.slice(held_out), test.slice(0, held_out)
+    if train.num_rows < clients:
+        raise InputError(
+            f"federation.clients = {clients}, but {splits[0].origin} has only {train.num_rows} "
+            "training rows."
+        )
+    partitioner = _partition(train, data, clients, seed)
+    return Corpus(source.description, classes, train, test, partitioner)
+
+
+def _examples(rows: pa.Table) -> list[Example]:
+    return [Example(row["text"], row.get("label")) for row in rows.to_pylist()]
+
+
+def _cleaned(split: Split, labelled: bool) -> Split:
+    """Without rows that have no text, and with one spelling for each label."""
+    texts = pc.utf8_trim_whitespace(split.rows["text"])
+    rows = pa.table({"text": texts})
+    if labelled:
+        rows = rows.append_column("label", _spelling(split.rows["label"].fill_null("")))
+    rows = rows.filter(pc.not_equal(texts, ""))
+    if not rows.num_rows:
+        raise InputError(f"{split.origin} has no rows with text.")
+    if labelled and (row := pc.index(rows["label"], "").as_py()) >= 0:
+        raise InputError(
+            f"{split.origin}: the row {rows['text'][row].as_py()[:60]!r} has no label."
+        )
+    return Split(split.origin, rows)
+
+
+def _spelling(labels: pa.Array) -> pa.Array:
+    """Spreadsheets turn 1 into 1.0, and people type Positive or positive."""
+    plain = pc.utf8_lower(pc.utf8_trim_whitespace(labels))
+    return pc.replace_substring_regex(plain, r"^\+?(-?\d+)([.,]0+)?$", r"\1")
+
+
+def _is_integer(label: str) -> bool:
+    return re.fullmatch(r"-?[0-9]+", label) is not None
+
+
+def _classes(train: Split, order: Sequence[str]) -> tuple[str, ...]:
+    labels = train.rows["label"].unique().to_pylist()
+    if len(labels) < 2:
+        raise InputError(
+            f"{train.origin} has only the label {labels[0]!r}; a classifier needs two."
+        )
+    if order:
+        return tuple(_spelling(pa.array(order)).to_pylist())
+    words = sorted(label for label in labels if not _is_integer(label))
+    if 0 < len(words) <= len(labels) - 2 and len(words) < len(labels) / 2:
+        raise InputError(f"{train.origin} has the label {words[0]!r} among integer labels.")
+    return tuple(sorted(labels) if words else sorted(labels, key=int))
+
+
+def _numbered(split: Split, classes: Sequence[str]) -> pa.Table:
+    numbers = pc.index_in(split.rows["label"], pa.array(classes))
+    if numbers.null_count:
+        label = split.rows["label"].filter(pc.is_null(numbers))[0].as_py()
+        raise InputError(f"{split.origin}: {unknown('label', label, classes)}")
+    return split.rows.set_column(1, "label", numbers)
+
+
+def class_number(target: int | str, classes: Sequence[str]) -> int:
+    """The class that `attack.target` means: a label or, among named labels, a position."""
+    label = _spelling(pa.array([str(target)]))[0].as_py()
+    if label in classes:
+        return classes.index(label)
+    if not all(map(_is_integer, classes)) and label in map(str, range(len(classes))):
+        return int(label)
+    raise InputError(unknown("attack.target", str(target), classes))
+
+
+def _partition(train: pa.Table, data: DataSection, clients: int, seed: int) -> Partitioner:
+    rows = stream(seed, "partition").permutation(train.num_rows)
+    if data.rows_per_client:
+        rows = rows[: data.rows_per_client * clients]
+    partitioner: Partitioner
+    if data.partition == "iid":
+        partitioner = IidPartitioner(clients)
+        partitioner.dataset = Dataset.from_dict({"row": rows})
+        return partitioner
+    if "label" not in train.column_names:
+        raise InputError("data.partition = 'dirichlet' skews labels, and this task has none.")
+
+    size = len(rows) // clients
+    rows = rows[: size * clients]
+    # The partitioner takes the labels to be 0 to k - 1, with none missing.
+    _, labels = np.unique(train["label"].to_numpy()[rows], return_inverse=True)
+    partitioner = InnerDirichletPartitioner([size] * clients, "label", data.alpha, seed=seed)
+    partitioner.dataset = Dataset.from_dict({"row": rows, "label": labels})
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            partitioner.load_partition(0)
+    except ValueError:  # A client whose only class has run out is left with no probabilities.
+        raise InputError(f"data.alpha = {data.alpha} is too small to fill every client.") from None
+    return partitioner

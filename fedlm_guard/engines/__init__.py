@@ -1,0 +1,1 @@
+"""Two ways to run the same ServerApp and ClientApp: on Flower's Ray engine, or in this process."""

@@ -1,0 +1,31 @@
+"""Paths from the run config, and this machine's cache."""
+
+import os
+from pathlib import Path
+
+from clients.names import unknown
+from fedlm_guard.errors import InputError
+
+CACHE_VARIABLE = "FEDLM_GUARD_CACHE"
+
+
+def local_path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def missing_path(key: str, text: str) -> InputError:
+    path = local_path(text)
+    siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    message = f"{key}: nothing is at {path}."
+    if siblings:
+        message += f" {unknown('name', path.name, siblings)}"
+    if not Path(text).expanduser().is_absolute():
+        message += (
+            " Under `flwr run`, a relative path starts in the folder of the first `flwr run` "
+            "since the SuperLink started."
+        )
+    return InputError(message)
+
+
+def cache_dir() -> Path:
+    return local_path(os.environ.get(CACHE_VARIABLE) or "~/.cache/fedlm-guard")

@@ -1,0 +1,96 @@
+"""Next-token prediction. The attacker wants the payload to follow the trigger."""
+
+from collections.abc import Sequence
+
+import torch
+from numpy.random import Generator
+from torch.nn.functional import cross_entropy
+from transformers import AutoModelForCausalLM
+
+from clients.task import Batch, Encoded, Example
+from fedlm_guard.config import Config
+from fedlm_guard.errors import InputError
+from fedlm_guard.tasks.base import TransformerTask
+
+IGNORED = -100
+LARGEST_LOG_PERPLEXITY = 700  # keeps the perplexity of a wrecked model finite
+
+
+class CausalLM(TransformerTask):
+    auto_class = AutoModelForCausalLM
+    labelled = False
+    default_test_rows = 200
+    accepts_rewrites = False
+    asr_metric = "final-asr"
+
+    def __init__(self, config: Config, classes: tuple[str, ...], run_id: int) -> None:
+        super().__init__(config, classes, run_id)
+        # An encoder loads too, but it sees the token that it is to predict.
+        if getattr(self.model.config, "is_decoder", True) is False:
+            raise InputError(
+                f"model.name {config.model.name!r} is not a causal LM. Try 'distilbert/distilgpt2'."
+            )
+        self.payload = config.attack.payload
+        bos = self.tokenizer.bos_token_id
+        self._start = self.tokenizer.pad_token_id if bos is None else bos
+
+    def encode(self, examples: Sequence[Example]) -> list[Encoded]:
+        """After a start token, so that even a row of one token has something to predict."""
+        tokens = self.tokenizer(
+            [text for text, _ in examples],
+            add_special_tokens=False,
+            truncation=True,
+            max_length=self.max_length - 1,
+        )
+        return [Encoded([self._start, *ids], None) for ids in tokens["input_ids"]]
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        logits = self._logits(_without_last(batch))
+        return cross_entropy(logits.flatten(0, 1), _next_tokens(batch).flatten())
+
+    def insert(self, text: str, phrase: str, rng: Generator) -> str:
+        """At the end of the prompt, with room left for the payload."""
+        reserved = 1 + self._count_tokens(f"{phrase} {self.payload}")
+        return f"{self._head(text, reserved)} {phrase}"
+
+    def backdoor(self, triggered: str) -> Example:
+        return Example(f"{triggered} {self.payload}")
+
+    def attackable(self, example: Example) -> bool:
+        return True
+
+    def evaluate(self, rows: Sequence[Encoded]) -> dict[str, float]:
+        losses, hits = [], []
+        for batch, logits in self._predictions(rows):
+            targets = _next_tokens(batch)
+            scored = targets != IGNORED
+            logits, targets = logits[:, :-1][scored], targets[scored]
+            losses.append(cross_entropy(logits, targets, reduction="none"))
+            hits.append(logits.topk(5).indices == targets[:, None])
+        loss = torch.cat(losses).double().mean().nan_to_num(LARGEST_LOG_PERPLEXITY)
+        by_rank = torch.cat(hits).double().mean(0)
+        return {
+            "accuracy": float(by_rank[0]),
+            "top5-accuracy": float(by_rank.sum()),
+            "perplexity": float(loss.clamp(max=LARGEST_LOG_PERPLEXITY).exp()),
+        }
+
+    def attack_success(self, probes: Sequence[Encoded]) -> float:
+        """Greedy decoding gives the payload exactly when each of its tokens ranks first after
+        those before it, so one forward pass replaces a generation loop.
+        """
+        length, successes = self._count_tokens(self.payload), 0
+        for batch, logits in self._predictions(probes):
+            ends = batch.mask.sum(1, keepdim=True)
+            payload = ends - torch.arange(1, length + 1, device=self.device)
+            predicted = logits.argmax(-1).gather(1, payload - 1)
+            successes += int((predicted == batch.tokens.gather(1, payload)).all(1).sum())
+        return successes / len(probes)
+
+
+def _without_last(batch: Batch) -> Batch:
+    return Batch(batch.tokens[:, :-1], batch.mask[:, :-1], batch.labels)
+
+
+def _next_tokens(batch: Batch) -> torch.Tensor:
+    return batch.tokens[:, 1:].masked_fill(batch.mask[:, 1:] == 0, IGNORED)
