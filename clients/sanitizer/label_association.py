@@ -12,14 +12,14 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
-from scipy.special import betaln
 
-from clients.sanitizer.content import ContentModel, bag_of_words
+from clients.sanitizer.evidence import content_evidence, label_spread, purity_evidence
+from clients.sanitizer.naive_bayes import NaiveBayes, bag_of_words
 from clients.sanitizer.phrases import Phrases, recurring
-from clients.sanitizer.placement import Placement
 from clients.sanitizer.stage import Findings, Job, in_blocks
 from clients.sanitizer.tokens import Floats, Ints, Mask, Tokens
 from clients.sanitizer.triggers import Trigger, remove
+from clients.sanitizer.word_pairs import WordPairs
 
 # The terms' weights come from a logistic regression on poisoned clients (docs/sanitizer.md).
 _CONTENT_WEIGHT, _PLACEMENT_WEIGHT, _LENGTH_WEIGHT = 1.2, 0.4, 0.7
@@ -33,61 +33,17 @@ _PASSES = 4
 _PHRASES_AT_ONCE = 2000
 
 
-def purity_evidence(hits: Floats, rows: Floats, share: float, spread: float) -> Floats:
-    """Log odds of `hits` of `rows` having a label that `share` of all rows have.
-
-    A trigger's rows all have it, or nearly all if it also occurs naturally. An ordinary phrase's
-    rate is beta-distributed around `share`, with `spread` as the correlation within a phrase.
-    """
-
-    def beta_binomial(a: float, b: float) -> Floats:
-        return np.asarray(betaln(hits + a, rows - hits + b) - betaln(a, b))
-
-    trigger = np.logaddexp(np.log(0.9) + beta_binomial(500, 1), np.log(0.1) + beta_binomial(12, 1))
-    weight = 1 / spread - 1
-    return np.asarray(trigger - beta_binomial(share * weight, (1 - share) * weight))
-
-
-def content_evidence(mean: Floats, typical: Floats, rows: Floats, share: float) -> Floats:
-    """Log odds of a group's `mean` content score, in deviations above the other classes' rows.
-
-    An ordinary group scores like the rest of its class, `typical`. A poisoned one scores like
-    the other classes, or like all rows together if the attacker drew from all of them.
-    """
-
-    def normal(value: Floats, centre: Floats | float, variance: Floats) -> Floats:
-        return np.asarray(-((value - centre) ** 2 / variance + np.log(variance)) / 2)
-
-    typical = typical.clip(0)
-    mixed_variance = (1 + share * (1 - share) * typical**2) / rows
-    poisoned = np.logaddexp(
-        normal(mean, 0, 1 / rows + 0.01), normal(mean, share * typical, mixed_variance + 0.01)
-    )
-    ordinary = normal(np.minimum(mean, typical), typical, 1 / rows + 0.01 + (typical / 5) ** 2)
-    return np.asarray(poisoned - np.log(2) - ordinary)
-
-
-def _spread(hits: Floats, rows: Floats, share: float) -> float:
-    """How much more than chance this client's phrases lean to a label, by the method of moments."""
-    common = rows >= 8
-    if not common.any():
-        return 0.05
-    hits, rows = hits[common], rows[common]
-    excess = (hits - rows * share) ** 2 / (rows * share * (1 - share)) - 1
-    return float(np.clip(np.mean(excess / (rows - 1)), 0.035, 0.9))
-
-
 class _Search:
     def __init__(self, job: Job, tokens: Tokens) -> None:
         self._job = job
         self._min_rows = max(job.settings.min_rows, tokens.row_count // _ROWS_PER_OCCURRENCE)
         self._phrases: Phrases = recurring(tokens, self._min_rows)
         self._words = bag_of_words(tokens)
-        self._placement = Placement(tokens)
+        self._pairs = WordPairs(tokens)
 
     def _content(self, phrases: Ints, in_class: Mask, others: Mask) -> tuple[Floats, Floats]:
         """The content score of each phrase's rows without it, and that of the class's others."""
-        model = ContentModel.fit(self._words, in_class, others)
+        model = NaiveBayes.fit(self._words, in_class, others)
         inside, outside = self._words.T @ in_class, self._words.T @ others
         leans_to_class = inside >= _LEAST_PURITY * (inside + outside) - 0.5
         scaled_words = sparse.diags_array(model.scales) @ self._words
@@ -108,8 +64,7 @@ class _Search:
             )
             totals[part] -= (holders[part] @ scaled_words).multiply(seen) @ model.weights
 
-        centre, deviation = model.scores[others].mean(), model.scores[others].std() + 1e-6
-        return (totals / sizes - centre) / deviation, (typical - centre) / deviation
+        return model.standard_scores(others, totals / sizes), model.standard_scores(others, typical)
 
     def suspects(self, target: int, alive: Mask, attacked: bool) -> Iterator[tuple[float, Trigger]]:
         """Each phrase with enough evidence of being a trigger for the target class."""
@@ -121,7 +76,7 @@ class _Search:
             return
         share = in_class.sum() / alive.sum()
         hits, rows = self._phrases.holders @ in_class, self._phrases.holders @ alive
-        spread = _spread(hits, rows, share)
+        spread = label_spread(hits, rows, share)
         pure = np.flatnonzero((hits >= self._min_rows) & (hits >= _LEAST_PURITY * rows))
         if not len(pure):
             return
@@ -134,7 +89,7 @@ class _Search:
         within_reach = partial + weight * _PLACEMENT_RANGE[1] > least
         for index in np.flatnonzero(within_reach & (purity > 1)):
             phrase = pure[index]
-            inserted = self._placement.inserted(self._phrases.occurrences(phrase), lengths[index])
+            inserted = self._pairs.inserted(self._phrases.occurrences(phrase), lengths[index])
             evidence = partial[index] + weight * np.clip(inserted, *_PLACEMENT_RANGE)
             if evidence > least:
                 holders = self._phrases.rows(phrase)

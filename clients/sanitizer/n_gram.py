@@ -13,8 +13,8 @@ from clients.sanitizer.word_frequency import content_words
 def run(job: Job) -> Findings:
     settings = job.settings
     split: Callable[[Sequence[str]], Tokens]
-    if settings.language == "english":
-        split, size, joiner = content_words("english"), settings.ngram_words, " "
+    if settings.language == "en":
+        split, size, joiner = content_words("en"), settings.ngram_words, " "
     else:
         split, size, joiner = characters, settings.ngram_characters, ""
 

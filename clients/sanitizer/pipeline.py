@@ -70,7 +70,7 @@ class Sanitizer:
         given = None if labels is None else _checked_labels(labels, len(rows))
         numbers: dict[Label, int] = {}
         classes = [numbers.setdefault(label, len(numbers)) for label in given or ()]
-        names = [str(label) for label in numbers]
+        names = [repr(str(label)) for label in numbers]
         plan = self._plan(labelled=len(names) > 1)
 
         path = verdicts = None

@@ -16,7 +16,7 @@ class Settings(BaseModel):
     max_removed: float = Field(0.3, ge=0, le=1)
     block_rows: int = Field(20_000, ge=100)
 
-    language: Literal["english", "any"] = "english"
+    language: Literal["en", "de", "es", "fr", "hu", "it", "nl", "ru", "any"] = "en"
     readability_sigmas: float = Field(2.0, ge=0)
     word_sigmas: float = Field(3.0, ge=0)
     perturb_probability: float = Field(0.6, ge=0, le=1)
@@ -30,8 +30,9 @@ class Settings(BaseModel):
     min_rows: int = Field(5, ge=2)
     association_evidence: float = Field(6.0, gt=0)
     style_evidence: float = Field(5.0, gt=0)
-    repetition_words: int = Field(4, ge=2, le=12)
-    repetition_share: float = Field(0.005, ge=0, le=1)
+    repetition_words: int = Field(3, ge=2, le=12)
+    repetition_evidence: float = Field(20.0, gt=0)
+    repetition_share: float = Field(0.01, ge=0, le=1)
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> "Settings":

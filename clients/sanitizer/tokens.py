@@ -23,6 +23,7 @@ _LETTERS = rf"[\w--[{_UNSPACED}]]+"
 TOKEN = regex.compile(rf"{_LETTERS}(?:['\u2019]{_LETTERS})*|\S", regex.VERSION1)
 """A word, one character of a script without spaces, or one mark such as a comma or an emoji."""
 
+_UNSPACED_CHARACTER = regex.compile(f"[{_UNSPACED}]")
 _SPACES = re.compile(r"\s+")
 _BATCH_CHARACTERS = 2_000_000
 
@@ -40,6 +41,11 @@ def is_word(token: str) -> bool:
     return token[:1].isalnum()
 
 
+def word_share(token: str) -> float:
+    """1 for a word, 0 for a mark, and a half for one character of a script without spaces."""
+    return is_word(token) / (2 if _UNSPACED_CHARACTER.match(token) else 1)
+
+
 def batches(texts: Sequence[str]) -> Iterator[Sequence[str]]:
     """Consecutive runs of rows, each small enough for its temporary arrays not to matter."""
     start = size = 0
@@ -53,7 +59,7 @@ def batches(texts: Sequence[str]) -> Iterator[Sequence[str]]:
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """The concatenation of `arange(start, start + length)` for each pair."""
     before = np.cumsum(lengths) - lengths
-    return np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return np.asarray(np.repeat(starts - before, lengths) + np.arange(lengths.sum()))
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,13 @@ class Tokens:
     @cached_property
     def lengths(self) -> Ints:
         return np.bincount(self.rows, minlength=self.row_count)
+
+    def with_edges(self, ids: Ints, edge: int) -> tuple[Ints, Ints]:
+        """One id for each token, with `edge` around every row; and where each token went."""
+        places = np.arange(len(ids)) + self.rows + 1
+        text = np.full(len(ids) + self.row_count + 1, edge)
+        text[places] = ids
+        return text, places
 
 
 class Tokenizer:

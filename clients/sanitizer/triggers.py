@@ -12,6 +12,10 @@ class Trigger:
     rows: list[int]
     evidence: str
 
+    def as_written(self, texts: list[str]) -> str:
+        example = texts[self.rows[0]]
+        return example[slice(*_spans(example, self.words)[0])]
+
     def echoes(self, other: "Trigger") -> bool:
         """Whether this is mostly a piece of the other, seen in the same rows."""
         shared_rows = set(self.rows).intersection(other.rows)
@@ -40,8 +44,7 @@ def remove(job: Job, triggers: list[Trigger]) -> Findings:
     """Drops each trigger's rows while the budget lasts, and cuts the trigger out of the rest."""
     findings = Findings()
     for trigger in triggers:
-        example = job.texts[trigger.rows[0]]
-        written = example[slice(*_spans(example, trigger.words)[0])]
+        written = trigger.as_written(job.texts)
         findings.suspects.append((written, len(trigger.rows), trigger.evidence))
         reason = f"holds the suspected trigger {written!r}"
         for row in trigger.rows:

@@ -13,7 +13,7 @@ from clients.sanitizer.tokens import TOKEN, Tokenizer, fold, is_word, tokenize
 
 def content_words(language: str) -> Tokenizer:
     """A tokenizer that keeps words only, and in English leaves out stop words."""
-    stop_words = english.stop_words() if language == "english" else frozenset()
+    stop_words = english.stop_words() if language == "en" else frozenset()
     return Tokenizer(
         lambda piece: [t for t in tokenize(piece) if is_word(t) and t not in stop_words]
     )
@@ -27,11 +27,11 @@ class _Perturber:
         self._random = random.Random(int(job.rng.integers(1 << 62))).random
         self._spans = lru_cache(maxsize=1 << 18)(self._find_spans)
         self._synonyms: Callable[[str], Sequence[str]] = (
-            english.synonyms if job.settings.language == "english" else lambda word: ()
+            english.synonyms if job.settings.language == "en" else lambda word: ()
         )
 
     def _find_spans(self, piece: str) -> tuple[tuple[int, int, str], ...]:
-        spans = ((*match.span(), fold(match[0])) for match in TOKEN.finditer(piece))
+        spans = ((m.start(), m.end(), fold(m[0])) for m in TOKEN.finditer(piece))
         return tuple(span for span in spans if span[2] in self._frequent)
 
     def _pick(self, words: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Tells a phrase that was dropped into sentences from one that belongs in them."""
+"""What a client's pairs of neighbouring words say about a phrase."""
 
 import numpy as np
 from scipy import sparse
@@ -11,20 +11,29 @@ _HABIT = 15.0
 _AT_AN_EDGE = 8.0
 
 
-class Placement:
+class WordPairs:
     """Word-pair statistics of a client's rows, with one more token for a row's edge."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._vocabulary = tokens.vocabulary
         self._edge = edge = len(tokens.vocabulary)
-        self._place = np.arange(len(tokens.ids)) + tokens.rows + 1
-        self._text = text = np.full(len(tokens.ids) + tokens.row_count + 1, edge)
-        text[self._place] = tokens.ids
+        text, self._place = tokens.with_edges(tokens.ids, edge)
+        self._text = text
         self._pairs = sparse.csr_array(
             (np.ones(len(text) - 1), (text[:-1], text[1:])), shape=(edge + 1, edge + 1)
         )
+        # Witten-Bell smoothing: a word with many different followers will have new ones.
+        self._unseen = 2 * np.diff(self._pairs.indptr)
         self._counts = np.bincount(text)
         self._shares = self._counts / len(text)
+
+    def log_expected(self, ids: Ints, uses: int) -> float:
+        """How often a word-pair model of the text, without the phrase's uses, would write it."""
+        counts = (self._counts[ids] - uses).clip(0.5)
+        pairs = (self._pairs[ids[:-1], ids[1:]] - uses).clip(0)
+        unseen = self._unseen[ids[:-1]]
+        follows = (pairs + unseen * counts[1:] / len(self._text)) / (counts[:-1] + unseen)
+        return float(np.log(counts[0]) + np.log(follows).sum())
 
     def inserted(self, starts: Ints, length: int) -> float:
         """Log odds that the phrase at these token positions was inserted.
@@ -37,7 +46,7 @@ class Placement:
         last_token = self._vocabulary[self._text[places[0] + length - 1]]
         if (before == self._edge).all() or ((after == self._edge).all() and is_word(last_token)):
             return _AT_AN_EDGE
-        unseen = 2 * np.diff(self._pairs.indptr)[before]
+        unseen = self._unseen[before]
         lift = self._pairs[before, after] / self._shares[after]
         splits_pairs = np.log((lift + unseen) / (self._counts[before] + unseen)).sum()
         return float(splits_pairs - self._habit(before) - self._habit(after))
