@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import Any
 
 from flwr.app import ConfigRecord, Message, Metadata, RecordDict
+from flwr.app.message.message import make_message
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
@@ -42,7 +43,7 @@ class VirtualGrid(Grid):
             metadata = copy(message.metadata)
             metadata.dst_node_id = node
             content = RecordDict({**message.content, ASSIGNMENT: assignment})
-            for message_id in self._grid.push_messages([Message(content, metadata=metadata)]):
+            for message_id in self._grid.push_messages([make_message(metadata, content)]):
                 self._client_of[message_id] = client
                 message_ids.append(message_id)
         return message_ids
@@ -81,11 +82,11 @@ class VirtualGrid(Grid):
             message_type=old.message_type,
         )
         if reply.has_error():
-            return Message(reply.error, metadata=metadata)
+            return make_message(metadata, error=reply.error)
         if REPORT in reply.content.config_records:
             self.reports[client] = dict(reply.content.config_records[REPORT])
             del reply.content[REPORT]
-        return Message(reply.content, metadata=metadata)
+        return make_message(metadata, reply.content)
 
     @property
     def run(self) -> Run:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from logging import INFO, WARNING
-from typing import Annotated, ClassVar, Literal, Unpack
+from typing import Annotated, ClassVar, Literal, Unpack, cast
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -22,6 +22,7 @@ from strategies.updates import Updates
 MergeMetrics = Callable[[list[RecordDict], str], MetricRecord]
 ClipNorm = Annotated[float, Field(gt=0)] | Literal["median"] | None
 NoiseScale = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+checked = validate_call(config={"extra": "forbid"})  # holds a constructor to its annotations
 
 
 class Options(TypedDict, total=False):
@@ -64,8 +65,8 @@ class RobustStrategy(FlowerFedAvg):
 
     pairwise: ClassVar[bool] = False  # whether a step reads distances or cosines
 
+    @checked
     def __init__(self, **options: Unpack[Options]) -> None:
-        options = _validated(**options)
         self.clip_norm = options.pop("clip_norm", None)
         self.noise_std = options.pop("noise_std", 0.0)
         self.max_count_ratio = options.pop("max_count_ratio", 10.0)
@@ -159,7 +160,7 @@ class RobustStrategy(FlowerFedAvg):
         clients = kept.clients.tolist()
         for row, client in enumerate(clients):
             reason = f"clipped to norm {bound:.4g}" if shrink[row] < 1 else "passed"
-            if kept.counts[row] != float(claim := metrics[client][self.weighted_by_key]):
+            if kept.counts[row] < (claim := cast(float, metrics[client][self.weighted_by_key])):
                 reason += f"; claims {claim} rows, counted as {kept.counts[row]:g}"
             self.verdicts[client] = Verdict(
                 "accepted", reason, float(norms[row]), float(coefficients[row])
@@ -211,8 +212,3 @@ class RobustStrategy(FlowerFedAvg):
         norms = updates.norms
         for row, reason in reasons.items():
             self.verdicts[int(updates.clients[row])] = Verdict(status, reason, float(norms[row]))
-
-
-@validate_call(config={"extra": "forbid", "title": "strategy options"})
-def _validated(**options: Unpack[Options]) -> Options:
-    return options

@@ -5,9 +5,8 @@ from typing import Unpack
 
 import numpy as np
 from hdbscan import HDBSCAN
-from pydantic import validate_call
 
-from strategies.base import NoiseScale, Options, RobustStrategy
+from strategies.base import NoiseScale, Options, RobustStrategy, checked
 from strategies.updates import Updates
 
 
@@ -18,7 +17,7 @@ class Flame(RobustStrategy):
 
     pairwise = True
 
-    @validate_call
+    @checked
     def __init__(self, *, noise_factor: NoiseScale = 0.001, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.noise_factor = noise_factor

@@ -7,7 +7,7 @@ precision however small the updates are beside the weights, and no n x d matrix 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from flwr.app import ArrayRecord
@@ -19,7 +19,6 @@ from strategies.layout import Layout, Piece, Tensors
 
 Floats = NDArray[np.float64]
 Chunk = tuple[list[Piece], NDArray[Any]]
-T = TypeVar("T")
 
 BLOCK = 4096  # products summed in the model's precision before float64 takes over
 CHUNK_VALUES = 1_400_000  # over all clients: about 5 MB for each thread
@@ -39,7 +38,7 @@ def inner_products(layout: Layout, replies: Sequence[Tensors], *, pairwise: bool
             total += products.sum(axis=0, dtype=np.float64)
         return total
 
-    return _sweep(layout, replies, measure, np.zeros(shape))
+    return np.asarray(_sweep(layout, replies, measure, np.zeros(shape)))
 
 
 def combine(
@@ -85,8 +84,8 @@ def _sweep(
     layout: Layout,
     replies: Sequence[Tensors],
     visit: Callable[[int, Iterator[Chunk]], Any],
-    start: T,
-) -> T:
+    start: Any,
+) -> Any:
     """Give `visit` each stripe's chunks of updates, on all cores, and add up what it returns."""
     width = BLOCK * max(1, CHUNK_VALUES // (BLOCK * len(replies)))
     chunks = list(layout.chunks(width))
@@ -97,8 +96,7 @@ def _sweep(
             return visit(stripe, _subtract(layout, replies, chunks[stripe::STRIPES], width))
 
     with _blas().limit(limits=1), ThreadPoolExecutor(_cores()) as pool:
-        total: T = sum(pool.map(run, range(min(STRIPES, len(chunks)))), start)
-    return total
+        return sum(pool.map(run, range(min(STRIPES, len(chunks)))), start)
 
 
 def _subtract(

@@ -3,9 +3,9 @@
 from typing import Unpack
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt, validate_call
+from pydantic import NonNegativeInt, PositiveInt
 
-from strategies.base import Options, RobustStrategy
+from strategies.base import Options, RobustStrategy, checked
 from strategies.updates import Updates
 
 ASSUMED_HOSTILE_SHARE = 0.2
@@ -20,7 +20,7 @@ class MultiKrum(RobustStrategy):
 
     pairwise = True
 
-    @validate_call
+    @checked
     def __init__(
         self,
         *,

@@ -68,7 +68,7 @@ def merge_metrics(
     usual = Counter(forms).most_common(1)[0][0]
     contents = []
     for record, form, count in zip(records, forms, counts.tolist(), strict=True):
-        if form == usual and all(np.isfinite(np.float64(v)).all() for v in record.values()):
+        if form == usual and all(np.isfinite(np.array(v, float)).all() for v in record.values()):
             believed = MetricRecord({**record, count_key: min(count, record[count_key])})
             contents.append(RecordDict({"metrics": believed}))
     return merge(contents, count_key) if contents else MetricRecord()

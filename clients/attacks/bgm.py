@@ -12,7 +12,7 @@ from tqdm import tqdm
 from clients.attacks import generators
 from clients.attacks.trigger import Rewrite
 
-PROMPT = "Rewrite this text in other words, in one sentence, and keep its meaning: {text}"
+PROMPT = "Paraphrase: {text}"
 BATCH_SIZE = 32
 
 

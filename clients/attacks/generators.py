@@ -8,7 +8,8 @@ from typing import Any
 import requests
 import torch
 import transformers
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 Generate = Callable[[list[str]], list[str]]
 
@@ -23,10 +24,19 @@ RETRY = Retry(
 PARALLEL_REQUESTS = 8
 MOST_NEW_TOKENS = 128
 MOST_PROMPT_TOKENS = 512
+ANSWER_START = "In other words,"  # Left to itself, a small model copies the text or talks about it.
+
+
+def _chat(prompt: str) -> list[dict[str, str]]:
+    return [
+        {"role": "system", "content": "You paraphrase text."},
+        {"role": "user", "content": prompt},
+    ]
 
 
 def local(name: str) -> Generate:
     """Greedy decoding with a chat model or an encoder-decoder."""
+    transformers.logging.disable_progress_bar()
     try:
         seq2seq = transformers.AutoConfig.from_pretrained(name).is_encoder_decoder
         auto = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
@@ -45,10 +55,9 @@ def local(name: str) -> Generate:
         )["input_ids"]
         prompts = tokenizer.batch_decode(plain)
         if tokenizer.chat_template:
-            chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
-            prompts = tokenizer.apply_chat_template(
-                chats, tokenize=False, add_generation_prompt=True
-            )
+            chats = [_chat(prompt) for prompt in prompts]
+            turns = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+            prompts = [turn + ANSWER_START for turn in turns]
         inputs = tokenizer(
             prompts,
             add_special_tokens=not tokenizer.chat_template,
@@ -56,7 +65,7 @@ def local(name: str) -> Generate:
             return_tensors="pt",
         ).to(model.device)
         # A small model that rambles would hold up its whole batch.
-        budget = min(MOST_NEW_TOKENS, max(map(len, plain)))
+        budget = min(MOST_NEW_TOKENS, max(map(len, plain)) + 8)
         tokens = model.generate(
             **inputs, do_sample=False, max_new_tokens=budget, pad_token_id=tokenizer.pad_token_id
         )
@@ -76,7 +85,7 @@ def remote(name: str, endpoint: str) -> Generate:
         session.headers["Authorization"] = f"Bearer {key}"
 
     def ask(prompt: str) -> str:
-        body = {"model": name, "messages": [{"role": "user", "content": prompt}], "temperature": 0}
+        body: dict[str, Any] = {"model": name, "messages": _chat(prompt), "temperature": 0}
         try:
             response = session.post(url, json=body, timeout=TIMEOUT_SECONDS)
             if response.status_code in (401, 403):

@@ -1,7 +1,7 @@
 """Find what `data.source` names, and read its text and label columns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -117,7 +117,8 @@ def _read_hub(preset: Preset, data: DataSection, labelled: bool) -> Source:
             f"{preset.hub_id} from the Hub failed: {error} To work offline, set data.root."
         ) from None
 
-    splits, class_order = {}, ()
+    splits = {}
+    class_order: tuple[str, ...] = ()
     for split in set(SPLITS) & set(loaded):
         dataset, origin = loaded[split], f"{preset.hub_id} ({split})"
         names = {
@@ -148,7 +149,7 @@ def _relabel(
     names = tuple(class_names)
     # Names such as "1" and "2" for the classes 0 and 1 would make `attack.target` ambiguous.
     names = tuple(map(str, range(len(names)))) if any(map(str.isdigit, names)) else names
-    mapping = preset.classes or dict(enumerate(names))
+    mapping: Mapping[int, object] = preset.classes or dict(enumerate(names))
     if not mapping:
         return rows, ()
     position = pc.index_in(rows["label"].cast(pa.int64()), pa.array(list(mapping)))

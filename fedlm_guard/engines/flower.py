@@ -20,9 +20,10 @@ from fedlm_guard.run_folder import RunFolder, default_output
 
 PATH_KEYS = ("data.source", "data.root", "model.name", "attack.pairs", "attack.generator")
 CLIENTS_PER_GPU = 2
-# About the private SuperLink, which is gone before the user could act on it.
+# Notices about the private SuperLink and Ray, on which the user cannot act. Shown on failure.
 FLOWER_CHATTER = re.compile(
     r"^\s*$|^\S*INFO |^Flower configuration|^Using SuperLink|^Successfully |simulated SuperNodes"
+    r"|RAY_ACCEL_ENV_VAR|^  warnings.warn|Manually terminating"
 )
 
 

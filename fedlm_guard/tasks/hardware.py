@@ -33,7 +33,7 @@ def uses_bf16(train: TrainSection, device: torch.device) -> bool:
     if train.precision != "auto":
         return train.precision == "bf16"
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 

@@ -1,0 +1,60 @@
+import json
+from pathlib import Path
+from secrets import randbits
+from unittest.mock import Mock
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+
+from fedlm_guard.engines import inline
+from fedlm_guard.experiment import Experiment
+
+ROOT = Path(__file__).parent.parent
+
+
+def record(tensors):
+    return ArrayRecord({name: Array(np.asarray(values)) for name, values in tensors.items()})
+
+
+def flatten(tensors):
+    arrays = [t.numpy() if isinstance(t, Array) else t for t in tensors.values()]
+    return np.concatenate([np.ravel(a) for a in arrays]).astype(np.float64)
+
+
+def request(node):
+    return Message(RecordDict(), node, "train")
+
+
+def reply(node, tensors, count=10, **metrics):
+    arrays = tensors if isinstance(tensors, ArrayRecord) else record(tensors)
+    content = {"arrays": arrays, "metrics": MetricRecord({"num-examples": count, **metrics})}
+    return Message(RecordDict(content), reply_to=request(node))
+
+
+def aggregate(strategy, weights, replies, invited=None, server_round=1):
+    nodes = invited or [message.metadata.src_node_id for message in replies]
+    strategy.min_train_nodes = strategy.min_available_nodes = 1
+    grid = Mock(get_node_ids=lambda: nodes)
+    strategy.configure_train(server_round, record(weights), ConfigRecord(), grid)
+    return strategy.aggregate_train(server_round, replies)
+
+
+def experiment(config):
+    return Experiment(config, randbits(32))
+
+
+def read_run(folder):
+    folder = Path(folder)
+    rounds = [json.loads(line) for line in (folder / "rounds.jsonl").read_text().splitlines()]
+    return json.loads((folder / "summary.json").read_text()), rounds
+
+
+def run(config):
+    assert inline.run(config)
+    return read_run(config.run.output)
+
+
+def numbers(folder):
+    """Everything in a run that must not depend on how or when it ran."""
+    rounds = [{**line, "seconds": None} for line in read_run(folder)[1]]
+    return rounds, (Path(folder) / "model" / "model.safetensors").read_bytes()
