@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from fedlm_guard.errors import ERROR_PREFIX, InputError
+from fedlm_guard.sanitize import sanitize
 
 app = typer.Typer(
     help="Train a language model across federated clients, under attack, behind a defence.",
@@ -48,6 +49,9 @@ def run(
     check_free(config.run.output)
     if not import_module(f"fedlm_guard.engines.{engine}").run(config):
         raise typer.Exit(1)
+
+
+app.command()(sanitize)
 
 
 @app.command("list")

@@ -17,6 +17,7 @@ from clients.seeds import stream
 from clients.task import Example
 from fedlm_guard.config import DataSection
 from fedlm_guard.data.sources import Split, read_source
+from fedlm_guard.data.tables import label_spelling
 from fedlm_guard.errors import InputError
 
 HELD_OUT_SHARE = 0.1  # of a source that has no test split
@@ -76,7 +77,7 @@ def _cleaned(split: Split, labelled: bool) -> Split:
     texts = pc.utf8_trim_whitespace(split.rows["text"])
     rows = pa.table({"text": texts})
     if labelled:
-        rows = rows.append_column("label", _spelling(split.rows["label"].fill_null("")))
+        rows = rows.append_column("label", label_spelling(split.rows["label"].fill_null("")))
     rows = rows.filter(pc.not_equal(texts, ""))
     if not rows.num_rows:
         raise InputError(f"{split.origin} has no rows with text.")
@@ -85,12 +86,6 @@ def _cleaned(split: Split, labelled: bool) -> Split:
             f"{split.origin}: the row {rows['text'][row].as_py()[:60]!r} has no label."
         )
     return Split(split.origin, rows)
-
-
-def _spelling(labels: pa.Array) -> pa.Array:
-    """Spreadsheets turn 1 into 1.0, and people type Positive or positive."""
-    plain = pc.utf8_lower(pc.utf8_trim_whitespace(labels))
-    return pc.replace_substring_regex(plain, r"^\+?(-?\d+)([.,]0+)?$", r"\1")
 
 
 def _is_integer(label: str) -> bool:
@@ -104,7 +99,7 @@ def _classes(train: Split, order: Sequence[str]) -> tuple[str, ...]:
             f"{train.origin} has only the label {labels[0]!r}; a classifier needs two."
         )
     if order:
-        return tuple(_spelling(pa.array(order)).to_pylist())
+        return tuple(label_spelling(pa.array(order)).to_pylist())
     words = sorted(label for label in labels if not _is_integer(label))
     if 0 < len(words) <= len(labels) - 2 and len(words) < len(labels) / 2:
         raise InputError(f"{train.origin} has the label {words[0]!r} among integer labels.")
@@ -121,7 +116,7 @@ def _numbered(split: Split, classes: Sequence[str]) -> pa.Table:
 
 def class_number(target: int | str, classes: Sequence[str]) -> int:
     """The class that `attack.target` means: a label or, among named labels, a position."""
-    label = _spelling(pa.array([str(target)]))[0].as_py()
+    label = label_spelling(pa.array([str(target)]))[0].as_py()
     if label in classes:
         return classes.index(label)
     if not all(map(_is_integer, classes)) and label in map(str, range(len(classes))):

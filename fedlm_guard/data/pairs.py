@@ -17,7 +17,7 @@ def load_pairs(name: str, root: str, run_id: int) -> dict[str, str]:
     pairs = {}
     for file in data_files(path) if path.is_dir() else [path]:
         table = read_table(file)
-        for original, text in zip(table.column("original"), table.column("text"), strict=True):
+        for original, text in zip(table.strings("original"), table.strings("text"), strict=True):
             if original and text:
-                pairs[comparable(str(original))] = str(text)
+                pairs[comparable(original)] = text
     return pairs

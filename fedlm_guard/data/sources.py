@@ -84,11 +84,7 @@ def _read_local(path: Path, data: DataSection, labelled: bool) -> Source:
     splits = []
     for file in files:
         table = read_table(file, names["text"])
-        cells = {key: table.column(name) for key, name in names.items()}
-        strings = {
-            key: pa.array([None if cell is None else str(cell) for cell in column], pa.string())
-            for key, column in cells.items()
-        }
+        strings = {key: pa.array(table.strings(name), pa.string()) for key, name in names.items()}
         splits.append(Split(str(file), pa.table(strings)))
     description = str(files[0]) + "".join(f", tested on {file.name}" for file in files[1:])
     return Source(description, splits[0], splits[1] if splits[1:] else None)

@@ -24,7 +24,9 @@ def quiet_environment(home: Path) -> dict[str, str]:
     defaults = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's node address becomes 127.0.0.1
         # What normally follows the home folder stays where it is.
-        "XDG_CACHE_HOME": str(Path.home() / ".cache"),
+        "HF_HOME": str(
+            Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface").expanduser()
+        ),
         "PYTHONUSERBASE": site.getuserbase(),
     }
     private = {
