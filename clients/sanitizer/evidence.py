@@ -7,7 +7,7 @@ from clients.sanitizer.tokens import Floats
 
 
 def label_spread(hits: Floats, rows: Floats, share: float) -> float:
-    """How much more than chance this client's phrases lean to a label, by the method of moments."""
+    """How much more than chance the client's phrases lean to a label (method of moments)."""
     common = rows >= 8
     if not common.any():
         return 0.05
@@ -16,17 +16,21 @@ def label_spread(hits: Floats, rows: Floats, share: float) -> float:
     return float(np.clip(np.mean(excess / (rows - 1)), 0.035, 0.9))
 
 
-def purity_evidence(hits: Floats, rows: Floats, share: float, spread: float) -> Floats:
+def purity_evidence(
+    hits: Floats, rows: Floats, share: float, spread: float, blur: float = 0.1
+) -> Floats:
     """Log odds of `hits` of `rows` having a label that `share` of all rows have.
 
-    A trigger's rows all have it, or nearly all if it also occurs naturally. An ordinary phrase's
+    A trigger's rows all have it or, with probability `blur`, nearly all. An ordinary phrase's
     rate is beta-distributed around `share`, with `spread` as the correlation within a phrase.
     """
 
     def beta_binomial(a: float, b: float) -> Floats:
         return np.asarray(betaln(hits + a, rows - hits + b) - betaln(a, b))
 
-    trigger = np.logaddexp(np.log(0.9) + beta_binomial(500, 1), np.log(0.1) + beta_binomial(12, 1))
+    trigger = np.logaddexp(
+        np.log1p(-blur) + beta_binomial(500, 1), np.log(blur) + beta_binomial(12, 1)
+    )
     weight = 1 / spread - 1
     return np.asarray(trigger - beta_binomial(share * weight, (1 - share) * weight))
 

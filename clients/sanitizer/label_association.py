@@ -21,7 +21,7 @@ from clients.sanitizer.tokens import Floats, Ints, Mask, Tokens
 from clients.sanitizer.triggers import Trigger, remove
 from clients.sanitizer.word_pairs import WordPairs
 
-# The terms' weights come from a logistic regression on poisoned clients (docs/sanitizer.md).
+# The terms' weights are rounded from a logistic regression on simulated poisoned clients.
 _CONTENT_WEIGHT, _PLACEMENT_WEIGHT, _LENGTH_WEIGHT = 1.2, 0.4, 0.7
 _PLACEMENT_WEIGHT_UNDER_ATTACK = 0.65
 """Once one trigger for a class is beyond doubt, other inserted phrases are likely its siblings."""
@@ -29,6 +29,7 @@ _PLACEMENT_RANGE = (-3.0, 12.0)
 _LEAST_PURITY = 0.85
 _ROWS_PER_OCCURRENCE = 2000
 """In a large block a phrase must be in one row of so many, or chance would supply too many."""
+_MANY_CLASSES = 5
 _PASSES = 4
 _PHRASES_AT_ONCE = 2000
 
@@ -77,7 +78,13 @@ class _Search:
         share = in_class.sum() / alive.sum()
         hits, rows = self._phrases.holders @ in_class, self._phrases.holders @ alive
         spread = label_spread(hits, rows, share)
-        pure = np.flatnonzero((hits >= self._min_rows) & (hits >= _LEAST_PURITY * rows))
+        plausible = (hits >= self._min_rows) & (hits >= _LEAST_PURITY * rows)
+        # Among many small classes, one word may all but define a class. A trigger in a third
+        # of a class's rows would have made the class half as large again as the others.
+        sizes = np.unique(self._job.classes[alive], return_counts=True)[1]
+        if len(sizes) >= _MANY_CLASSES and in_class.sum() <= 1.5 * np.median(sizes):
+            plausible &= 3 * hits <= in_class.sum()
+        pure = np.flatnonzero(plausible)
         if not len(pure):
             return
         hits, rows = hits[pure], rows[pure]

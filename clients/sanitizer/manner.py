@@ -22,6 +22,7 @@ def _shape(piece: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Manner:
+    words: sparse.csr_array
     features: sparse.csr_array
     names: list[str]
 
@@ -52,4 +53,4 @@ def describe(texts: Sequence[str], tokens: Tokens) -> Manner:
         *(f"<{2 ** (step / 2):.0f} tokens>" for step in range(steps.max() + 1)),
     ]
     shared = np.flatnonzero(features.sum(axis=0) >= 2)
-    return Manner(features[:, shared], [names[feature] for feature in shared])
+    return Manner(words, features[:, shared], [names[feature] for feature in shared])

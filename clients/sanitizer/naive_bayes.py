@@ -19,7 +19,7 @@ Weigh = Callable[[Floats, Floats, float], Floats]
 """From a feature's counts in the two sets, and the first set's share, to its log odds ratio."""
 
 _ODDS_RATIOS = np.array([[0.25], [1], [3], [10], [100]])
-_PRIOR = np.array([[0.05], [0.88], [0.05], [0.015], [0.005]])
+_PRIOR = np.array([[0.1], [0.77], [0.1], [0.023], [0.007]])
 
 
 def smoothed(ins: Floats, outs: Floats, share: float, prior_count: float = 1.5) -> Floats:

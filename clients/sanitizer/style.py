@@ -13,165 +13,154 @@ from scipy.special import expit
 
 from clients.sanitizer.evidence import content_evidence, label_spread, purity_evidence
 from clients.sanitizer.manner import Manner, describe
-from clients.sanitizer.naive_bayes import NaiveBayes, Weigh, bag_of_words, selective, smoothed
+from clients.sanitizer.naive_bayes import NaiveBayes, Weigh, selective, smoothed
 from clients.sanitizer.stage import Findings, Job, in_blocks
-from clients.sanitizer.tokens import Floats, Mask, Tokens
+from clients.sanitizer.tokens import Floats, Ints, Mask, Tokens
 
 _SEEDS = 6
-_GROWTH_STEPS = 3
+_GROWTH_STEPS = 4
 _GROWTH_SHARE = 0.09
-_PULL = 0.1
-_EXCL = 1.5
-_MASK = 0.6
-_MINSP = 0.05
-_CW = 1.0
-_SMALLEST_GROUP = 12
-_SMALLEST_CLASS_SHARE = 0.04
-_SHARE_PER_EVIDENCE = 0.025
+# Ordinary text has small groups with one manner and one label, such as "too long, too dull".
+_SMALLEST_GROUP = 25
+_SMALLEST_GROUP_SHARE = 0.03
+_SMALLEST_CLASS_SHARE = 0.15
+"""A group that fills its class leaves nothing to compare its content with."""
+_SPREAD_RANGE = (0.05, 0.12)
+_MARGIN = 1.2
+"""Drops this many rows for each one expected to be poisoned, since no ranking is perfect."""
+_SHARE_PER_EVIDENCE = 0.035
 """A doubtful group costs few rows: each unit of evidence allows this share of them to go."""
-_OVER = 1.1
-_ZETA = 0.4
-_REF = 2
-_K = 8.0
-_LEAST = 0.5
+_MARKERS_SHOWN = 6
+
+
+def _ranked(scores: Floats) -> Ints:
+    return np.argsort(-scores, kind="stable")
 
 
 def _top(scores: Floats, among: Mask, count: int) -> Mask:
     chosen = np.zeros(len(scores), dtype=bool)
-    chosen[np.argsort(np.where(among, -scores, np.inf), kind="stable")[:count]] = True
+    chosen[_ranked(np.where(among, scores, -np.inf))[:count]] = True
     return chosen & among
 
 
+def _mixture_odds(style: Floats, content: Floats, poisoned: Floats) -> Floats:
+    """Log odds of poison for one class's rows, by EM on two normal parts of unit variance."""
+    for _ in range(10):
+        poisoned = poisoned.clip(1e-6, 1 - 1e-6)
+        usual, typical = (np.average(x, weights=1 - poisoned) for x in (style, content))
+        # The bounds keep the poisoned part from turning into one of the class's own topics.
+        marked = max(np.average(style, weights=poisoned), usual + 1.5)
+        unexplained = min(np.average(content, weights=poisoned), 0.4 * typical)
+        odds = (
+            np.log(poisoned.sum() / (1 - poisoned).sum())
+            + (marked - usual) * (style - (marked + usual) / 2)
+            + (unexplained - typical) * (content - (unexplained + typical) / 2)
+        )
+        poisoned = expit(odds)
+    return np.asarray(odds)
+
+
 @dataclass(frozen=True)
-class _Group:
-    evidence: float
-    members: Mask
-    search: "_Search"
-
-
 class _Search:
     """Looks for a style trigger whose target is one class."""
 
-    def __init__(self, manner: Manner, tokens: Tokens, in_class: Mask) -> None:
-        self._manner = manner
-        self._words = bag_of_words(tokens)
-        self.in_class = in_class
-        self._spread = max(
-            _MINSP, label_spread(self._words.T @ in_class, self._words.sum(axis=0), in_class.mean())
-        )
+    manner: Manner
+    in_class: Mask
 
     def _style(self, members: Mask, weigh: Weigh = selective) -> Floats:
-        model = NaiveBayes.fit(self._manner.features, members, ~members, weigh)
+        model = NaiveBayes.fit(self.manner.features, members, ~members, weigh)
         return model.standard_scores(~self.in_class)
 
-    def _content(self, without: Mask) -> Floats:
-        inside, outside = self.in_class & ~without, ~self.in_class & ~without
-        seen = self._words.T @ without
-        plain = (seen < 4) | (seen < _MASK * self._words.sum(axis=0))
-        return NaiveBayes.fit(self._words[:, plain], inside, outside).standard_scores(
-            ~self.in_class
-        )
+    def _content(self, members: Mask) -> Floats:
+        """Each row's score for the class, learnt without the members and their own words."""
+        words = self.manner.words
+        seen = words.T @ members
+        ordinary = (seen < 4) | (seen < 0.6 * words.sum(axis=0))
+        inside, outside = self.in_class & ~members, ~self.in_class & ~members
+        return NaiveBayes.fit(words[:, ordinary], inside, outside).standard_scores(~self.in_class)
 
-    def _markers(self, members: Mask) -> Floats:
-        """How far each feature's count among the members is above chance, in deviations."""
-        everywhere = self._manner.features.sum(axis=0)
-        excess = self._manner.features.T @ members - everywhere * members.mean()
-        return np.asarray(excess / np.sqrt(everywhere + 3))
+    def markers(self, members: Mask, count: int) -> Ints:
+        """The features that the members have furthest beyond chance."""
+        everywhere = self.manner.features.sum(axis=0)
+        excess = self.manner.features.T @ members - everywhere * members.mean()
+        return _ranked(excess / np.sqrt(everywhere + 3))[:count]
 
-    def best_group(self) -> _Group:
-        in_class, size = self.in_class, round(_GROWTH_SHARE * len(self.in_class))
-        content = self._content(np.zeros_like(in_class))
+    def _starts(self, size: int) -> list[tuple[Mask, Floats]]:
+        """Seed rows, each with a doubt about every row's label that steers growth from topics."""
+        in_class, words = self.in_class, self.manner.words
+        model = NaiveBayes.fit(words, in_class, ~in_class)
+        content = model.standard_scores(~in_class)
         separation = max(0.0, content[in_class].mean())
-        explained = separation * (content - separation / 2)
-        doubtful = in_class & (explained < 1.5)
-        strongest = np.argsort(-self._markers(in_class), kind="stable")[:_SEEDS]
-        holders = self._manner.features[:, strongest].toarray().T > 0
+        doubt = separation * (separation / 2 - content)
+        # A strong style's own words speak for the label, so one start counts only those against.
+        contrary = -(words @ model.weights.clip(max=0)) * model.scales
+        contrary *= separation / (contrary[in_class].std() + 1e-6)
+        holders = self.manner.features[:, self.markers(in_class, _SEEDS)].toarray().T > 0
+        starts = [(seed, doubt) for seed in (*(holders & in_class), in_class & (doubt > -1.5))]
+        starts.append((_top(contrary, in_class, size), contrary))
+        return [(seed, separation * doubts / 10) for seed, doubts in starts]
 
+    def best_group(self) -> tuple[float, Mask]:
+        """The evidence for the most suspect group, and its members."""
+        size = round(_GROWTH_SHARE * len(self.in_class))
         groups = []
-        for members in [*(holders & in_class), doubtful]:
+        for members, doubt in self._starts(size):
             for _ in range(_GROWTH_STEPS):
-                members = _top(
-                    self._style(members) - _PULL * separation * explained, in_class, size
-                )
-            groups.append(_Group(self._evidence(members, size), members, self))
-        return max(groups, key=lambda group: group.evidence)
+                members = _top(self._style(members) + doubt, self.in_class, size)
+            groups.append((self._evidence(members), members))
+        return max(groups, key=lambda group: group[0])
 
-    def _evidence(self, members: Mask, size: int) -> float:
+    def _evidence(self, members: Mask) -> float:
         """The best evidence for any number of the rows that fit the manner, label unseen."""
-        style = self._style(members)
-        content = (
-            self._content(_top(style, np.ones_like(members), round(_EXCL * size))) * self.in_class
-        )
-        ranked = np.argsort(-style, kind="stable")[: len(style) // 5]
+        in_class, words, style = self.in_class, self.manner.words, self._style(members)
+        near = _top(style, np.ones_like(members), round(1.5 * _GROWTH_SHARE * len(style)))
+        content = self._content(near) * in_class
+        ranked = _ranked(style)[: len(style) // 5]
         rows = np.arange(1.0, len(ranked) + 1)
-        hits, totals = np.cumsum(self.in_class[ranked]).clip(1), np.cumsum(content[ranked])
-        typical = (content.sum() - totals) / (self.in_class.sum() - hits).clip(1)
-        share = float(self.in_class.mean())
-        evidence = purity_evidence(hits, rows, share, self._spread)
-        evidence += _CW * content_evidence(totals / hits, typical, hits, share)
-        return float(evidence[_SMALLEST_GROUP - 1 :].max())
+        hits, totals = np.cumsum(in_class[ranked]).clip(1), np.cumsum(content[ranked])
+        typical = (content.sum() - totals) / (in_class.sum() - hits).clip(1)
 
-    def _log_odds(self, members: Mask) -> Floats:
-        """Each row's odds of being poisoned, from a two-part normal mixture of the class."""
-        style = self._style(members, partial(smoothed, prior_count=_K))[self.in_class]
-        content = self._content(members)[self.in_class]
-        poisoned = members[self.in_class].astype(float)
-        for _ in range(10):
-            poisoned = poisoned.clip(1e-6, 1 - 1e-6)
-            usual, typical = (np.average(x, weights=1 - poisoned) for x in (style, content))
-            marked = max(np.average(style, weights=poisoned), usual + 1.5)
-            unexplained = min(np.average(content, weights=poisoned), _ZETA * typical)
-            odds = (
-                np.log(poisoned.sum() / (1 - poisoned).sum())
-                + (marked - usual) * (style - (marked + usual) / 2)
-                + (unexplained - typical) * (content - (unexplained + typical) / 2)
-            )
-            poisoned = expit(odds)
-        by_row = np.full(len(members), -np.inf)
-        by_row[self.in_class] = odds
-        return by_row
+        share = float(in_class.mean())
+        spread = label_spread(words.T @ in_class, words.sum(axis=0), share)
+        evidence = purity_evidence(hits, rows, share, np.clip(spread, *_SPREAD_RANGE), blur=0.6)
+        evidence += content_evidence(totals / hits, typical, hits, share)
+        smallest = max(_SMALLEST_GROUP, int(_SMALLEST_GROUP_SHARE * len(style)))
+        return float(evidence[smallest - 1 :].max())
 
-    def settle(self, members: Mask) -> tuple[list[int], list[str]]:
-        """All the rows that seem to belong to the group, surest first, and their markers."""
-        least = members.sum()
-        for _ in range(_REF):
-            odds = self._log_odds(members)
-            count = round(_OVER * expit(odds).sum())
-            members = _top(odds, self.in_class, max(count, int(least * _LEAST)))
-        ranked = np.argsort(-odds, kind="stable")[: members.sum()]
-        markers = np.argsort(-self._markers(members), kind="stable")[:6]
-        return ranked.tolist(), [self._manner.names[marker] for marker in markers]
+    def widen(self, members: Mask) -> Ints:
+        """All the rows that seem to belong to the group, surest first."""
+        fewest = int(members.sum())
+        odds = np.full(len(members), -np.inf)
+        for _ in range(2):
+            # Rows without the group's clearest markers show only in many faint ones.
+            style = self._style(members, partial(smoothed, prior_count=8))
+            signals = (style, self._content(members), members.astype(float))
+            odds[self.in_class] = _mixture_odds(*(signal[self.in_class] for signal in signals))
+            members = _top(odds, self.in_class, max(fewest, round(_MARGIN * expit(odds).sum())))
+        return _ranked(odds)[: members.sum()]
 
 
 def _judge(job: Job, tokens: Tokens) -> Findings:
-    total = tokens.row_count
-    sizes = np.bincount(job.classes)
-    targets = np.flatnonzero(
-        (sizes >= max(2 * _SMALLEST_GROUP, _SMALLEST_CLASS_SHARE * total))
-        & (total - sizes >= 2 * _SMALLEST_GROUP)
-    )
-    if total < 10 * _SMALLEST_GROUP or not len(targets):
+    total, sizes = tokens.row_count, np.bincount(job.classes)
+    fewest = max(2 * _SMALLEST_GROUP, _SMALLEST_CLASS_SHARE * total)
+    targets = np.flatnonzero((sizes >= fewest) & (total - sizes >= 2 * _SMALLEST_GROUP))
+    if total < 8 * _SMALLEST_GROUP or not len(targets):
         return Findings()
     manner = describe(job.texts, tokens)
-    groups = {t: _Search(manner, tokens, job.classes == t).best_group() for t in targets}
-    target, group = max(groups.items(), key=lambda entry: entry[1].evidence)
-    margin = group.evidence - job.settings.style_evidence
-    if margin < 0:
+    groups = {target: _Search(manner, job.classes == target).best_group() for target in targets}
+    target, (evidence, members) = max(groups.items(), key=lambda entry: entry[1][0])
+    if evidence < job.settings.style_evidence:
         return Findings()
 
-    rows, markers = group.search.settle(group.members)
-    rows = rows[: int(_SHARE_PER_EVIDENCE * (margin + 1) * total)]
+    search = _Search(manner, job.classes == target)
+    most = _SHARE_PER_EVIDENCE * (1 + evidence - job.settings.style_evidence) * total
+    rows = search.widen(members)[: int(most)].tolist()
+    markers = " / ".join(manner.names[i] for i in search.markers(members, _MARKERS_SHOWN))
     label = job.class_names[target]
+    why = f"rows in this manner are labelled {label} whatever they say; evidence {evidence:.1f}"
     return Findings(
         drops=dict.fromkeys(rows, f"written in a manner that goes with the label {label}"),
-        suspects=[
-            (
-                "  ".join(markers),
-                len(rows),
-                f"rows written in this manner are labelled {label} whatever they say; "
-                f"evidence {group.evidence:.1f}",
-            )
-        ],
+        suspects=[(markers, len(rows), why)],
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fedlm_guard.data.tables import Table, file_format
+from fedlm_guard.data.tables import Table, file_format, find_column
 from fedlm_guard.errors import InputError
 
 
@@ -104,7 +104,9 @@ def _edited_line(edit: Edit, row: int, old_line: str) -> str:
         return dialect.join(edit.record(row).values())
     if file_format(edit.table.path) == "text":
         return edit.new_texts[row]
-    return _json(json.loads(old_line.lstrip("\ufeff")) | {edit.text_column: edit.new_texts[row]})
+    record = json.loads(old_line.lstrip("\ufeff"))
+    record[find_column(edit.text_column, record, edit.table.where(row))] = edit.new_texts[row]
+    return _json(record)
 
 
 def _edited_parquet(edit: Edit) -> pa.Table:

@@ -142,8 +142,11 @@ def _read_lines(file: TextIO, text_column: str | None, path: Path) -> Table:
             record = _read_record(line, path, number)
         else:
             record = {text_column: line.rstrip("\r\n")}
-        for name in record:
-            if name not in columns:
+        for name in [name for name in record if name not in columns]:
+            twin = next((old for old in columns if _plain(old) == _plain(name)), name)
+            if twin not in record:  # the same key in another letter case
+                record[twin] = record.pop(name)
+            else:
                 columns[name] = [None] * len(numbers)
         for name, cells in columns.items():
             cells.append(record.get(name))
