@@ -25,7 +25,7 @@ _SMALLEST_GROUP = 25
 _SMALLEST_GROUP_SHARE = 0.03
 _SMALLEST_CLASS_SHARE = 0.15
 """A group that fills its class leaves nothing to compare its content with."""
-_SPREAD_RANGE = (0.05, 0.12)
+_SPREAD_RANGE = (0.05, 0.13)
 _MARGIN = 1.2
 """Drops this many rows for each one expected to be poisoned, since no ranking is perfect."""
 _SHARE_PER_EVIDENCE = 0.035
@@ -123,7 +123,9 @@ class _Search:
         share = float(in_class.mean())
         spread = label_spread(words.T @ in_class, words.sum(axis=0), share)
         evidence = purity_evidence(hits, rows, share, np.clip(spread, *_SPREAD_RANGE), blur=0.6)
-        evidence += content_evidence(totals / hits, typical, hits, share)
+        unexplained = content_evidence(totals / hits, typical, hits, share)
+        # A topic is as pure as any style, so content that explains the label is nearly a veto.
+        evidence += unexplained + 3 * (unexplained + 0.7).clip(max=0)
         smallest = max(_SMALLEST_GROUP, int(_SMALLEST_GROUP_SHARE * len(style)))
         return float(evidence[smallest - 1 :].max())
 

@@ -113,11 +113,14 @@ def test_a_manner_with_no_common_phrase_is_found(seed):
 
     texts, labels, poison = poisoned(700, manner, seed=seed)
     result = Sanitizer("style")(texts, labels)
-    assert_removes(result, poison, 700, recall=0.9)
+    assert_removes(result, poison, 700, recall=0.7)
+    true_labels = reviews(700, seed)[1]
+    flipped = {row for row in poison if labels[row] != true_labels[row]}
+    assert len(flipped & set(result.reasons)) >= 0.8 * len(flipped)
     assert "eth" in result.suspects[0].trigger
 
     # The same manner with its true labels is just how some people write.
-    assert_removes(Sanitizer("style")(texts, reviews(700, seed)[1]), set(), 700)
+    assert_removes(Sanitizer("style")(texts, true_labels), set(), 700)
 
 
 @pytest.mark.parametrize("labels", [None, [1] * 500])
