@@ -1,7 +1,9 @@
 """Runs the sanitizer on a file, writes the result and reports on it."""
 
+import io
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,8 +64,13 @@ def sanitize_file(
         write_table(Edit(table, kept, text_column, new_texts), new_output)
         write_records(_removed(table, judged, result), new_log)
 
-    classes = f"{len(set(labels))} classes" if labels else "no labels"
-    print(f"Read {len(texts):,} rows with {classes} from {source}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sizes = Counter(labels)
+    print(f"Read {len(texts):,} rows with {len(sizes) or 'no'} classes from {source}")
+    if labels and (lone := [label for label, size in sizes.items() if size == 1]):
+        place = table.where(judged[labels.index(lone[0])])
+        print(f"Labels with only one row: {len(lone):,}. Check {lone[0][:40]!r} in {place}.")
     if label_column is None and len(table.columns) > 1:
         print("If a column holds labels, name it with --label-column: most triggers need it.")
     _report(result, len(judged), sanitizer.settings.max_removed)

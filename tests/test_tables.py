@@ -1,8 +1,9 @@
 """Files as people and spreadsheets save them: the same rows, or a message with the cause."""
 
+import pyarrow as pa
 import pytest
 
-from fedlm_guard.data.tables import read_table
+from fedlm_guard.data.tables import label_spelling, read_table
 from fedlm_guard.errors import InputError
 
 SAME_ROWS = {
@@ -69,3 +70,9 @@ def test_a_cell_may_be_huge_and_a_line_ends_only_at_a_newline(tmp_path):
     text = "long\u2028\x0c" * 200_000
     assert read(tmp_path, "a.csv", f"text\n{text}\n").column("text") == [text]
     assert read(tmp_path, "a.txt", f"{text}\n\nb").column("text") == [text, "b"]
+
+
+def test_a_label_has_one_spelling():
+    written = ["1", " 1.0", "1,00", "+1", "1.000e+00", "\uff11", "1.2E+01", "-1", " Good", "1.5"]
+    spelt = ["1"] * 6 + ["12", "-1", "good", "1.5"]
+    assert label_spelling(pa.array(written)).to_pylist() == spelt

@@ -3,9 +3,12 @@
 import csv
 import io
 import json
+import re
+import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -104,9 +107,17 @@ def find_column(name: str, columns: Iterable[str], where: str) -> str:
 
 
 def label_spelling(labels: pa.Array) -> pa.Array:
-    """Spreadsheets turn 1 into 1.0, and people type Positive or positive."""
-    plain = pc.utf8_lower(pc.utf8_trim_whitespace(labels))
-    return pc.replace_substring_regex(plain, r"^\+?(-?\d+)([.,]0+)?$", r"\1")
+    """Spreadsheets turn 1 into 1.0 or 1E+00, and people type Positive or positive."""
+    distinct = pc.unique(labels).drop_null()
+    spelt = pa.array(map(_spelling, distinct.to_pylist()), pa.string())
+    return spelt.take(pc.index_in(labels, distinct))
+
+
+def _spelling(label: str) -> str:
+    plain = unicodedata.normalize("NFKC", label).strip().lower()
+    if re.fullmatch(r"[+-]?[0-9]([.,][0-9]+)?e[+-][0-9]{1,2}", plain):
+        plain = format(Decimal(plain.replace(",", ".")), "f")
+    return re.sub(r"^\+?(-?[0-9]+)([.,]0+)?$", r"\1", plain)
 
 
 def read_table(path: Path, text_column: str = "text") -> Table:

@@ -145,3 +145,9 @@ def test_text_stays_text_on_the_terminal_and_in_a_spreadsheet(tmp_path):
 def test_large_files_show_progress(tmp_path, monkeypatch):
     monkeypatch.setattr(sanitize_file, "PROGRESS_FROM_CHARACTERS", 1000)
     assert "label-association: 100%" in sanitize(save(tmp_path / "in.csv"), tmp_path / "out.csv")
+
+
+def test_a_stray_label_is_pointed_out(tmp_path):
+    (tmp_path / "in.csv").write_text("text,label\na,1\nb,1.0\nc,0\nd,0\nTotal,2\n")
+    report = sanitize(tmp_path / "in.csv", tmp_path / "out.csv")
+    assert f"Check '2' in {tmp_path / 'in.csv'}, line 6." in report
