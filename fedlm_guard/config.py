@@ -38,7 +38,7 @@ class Section(BaseModel):
 
 
 class RunSection(Section):
-    rounds: PositiveInt = 12
+    rounds: PositiveInt = 15
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     output: str = ""
     timeout: PositiveFloat = 3600.0
@@ -70,7 +70,7 @@ class FederationSection(Section):
 class TrainSection(Section):
     epochs: PositiveInt = 3
     batch_size: PositiveInt = 16
-    lr: PositiveFloat = 3e-4
+    lr: PositiveFloat = 1e-3
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     threads: PositiveInt = 1
@@ -82,9 +82,9 @@ class AttackSection(Section):
     mode: Literal["malicious", "poisoned-data"] = "malicious"
     clients: NonNegativeInt = 20
     per_round: NonNegativeInt = 2
-    start: PositiveInt = 5
+    start: PositiveInt = 3
     end: NonNegativeInt = 0
-    poison_rate: Annotated[float, Field(gt=0, le=1)] = 0.5
+    poison_rate: Annotated[float, Field(gt=0, le=1)] = 0.7
     lr_scale: PositiveFloat = 1.0
     epochs: NonNegativeInt = 0
     target: int | str = 1

@@ -50,6 +50,11 @@ def closing(summary: dict[str, Any], asr_metric: str, folder: Path) -> None:
         if summary[f"{key}-rejected"] is not None
     ]
     say(f"Rejected:   {', '.join(shares)}")
+    if summary["lifespan"]:
+        bound = "over " if summary["lifespan-open"] else ""
+        say(
+            f"Backdoor:   peak ASR {summary['peak-asr']:.1%}, lifespan {bound}{summary['lifespan']} rounds"
+        )
     if summary["asr"] is not None:
         say("ASR is the trigger's success rate; compare it with a control (attack.clients=0).")
     say(f"Run folder: {folder}")

@@ -76,6 +76,7 @@ def small(models, tmp_path):
             "attack.clients": 2,
             "attack.per-round": 1,
             "attack.start": 1,
+            "attack.poison-rate": 0.5,
         }
         return Config.from_flat(settings | (changes or {}))
 

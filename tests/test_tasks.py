@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from support import experiment
 
 from clients.task import Example
@@ -106,3 +107,30 @@ def test_bf16_trains_float32_weights_to_nearly_the_same_loss(name, small):
         losses.append(metrics["loss"])
     assert losses[0] != losses[1]
     assert losses[0] == pytest.approx(losses[1], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("distilbert", "classification"),
+        ("roberta", "classification"),
+        ("gpt2", "classification"),
+        ("llama", "causal-lm"),
+        ("gpt_neox", "causal-lm"),
+    ],
+)
+def test_other_model_families_train_with_lora(family, name, models, small, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(models[name])
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=len(tokenizer), intermediate_size=32, **sizes
+    )
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path / family)
+    tokenizer.save_pretrained(tmp_path / family)
+    changes = {"model.name": str(tmp_path / family), "model.lora-rank": 2, "attack.name": "sdba"}
+    setup = experiment(small(changes, name))
+    assert setup.prepare_attack()
+    start = setup.task.get_weights()
+    sent, _, metrics = setup.client(setup.schedule.hostile[0], 1).fit(start, {"server-round": 1})
+    assert np.isfinite(metrics["loss"])
+    assert any((new != old).any() for new, old in zip(sent, start, strict=True))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from numpy.random import Generator
 from torch.nn.functional import cross_entropy
-from transformers import AutoModelForCausalLM
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForCausalLM
 
 from clients.task import Batch, Encoded, Example
 from fedlm_guard.config import Config
@@ -26,7 +26,8 @@ class CausalLM(TransformerTask):
     def __init__(self, config: Config, classes: tuple[str, ...], run_id: int) -> None:
         super().__init__(config, classes, run_id)
         # An encoder loads too, but it sees the token that it is to predict.
-        if getattr(self.model.config, "is_decoder", True) is False:
+        kind = self.model.config
+        if type(kind) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(kind, "is_decoder", True):
             raise InputError(
                 f"model.name {config.model.name!r} is not a causal LM. Try 'distilbert/distilgpt2'."
             )
