@@ -1,6 +1,6 @@
 """How much poison the sanitizer removes, and how many clean rows it touches. Trains nothing.
 
-    python benchmarks/sanitizer_removal.py DATA_ROOT [--part insertion|style|unlabelled]
+    python benchmarks/sanitizer_removal.py DATA_ROOT [--part insertion|skew|style|unlabelled]
 
 Each cell is poison removed or disarmed / clean rows dropped or rewritten, in percent, over ten
 clients. docs/sanitizer.md describes DATA_ROOT.
@@ -109,6 +109,17 @@ def insertion(bench: Bench, data_sets: list[str]) -> None:
     table(data_sets, rows)
 
 
+def skew(bench: Bench) -> None:
+    rows = {}
+    for data in ("sst2", "ag_news"):
+        source = {"data.source": data, "data.partition": "dirichlet", "data.alpha": 0.5}
+        rows[data] = [cell(bench.tally("default", source | {"attack.name": "none"}))]
+        for name, trigger, target in INSERTIONS.values():
+            settings = source | attack(name, trigger, 0.1) | {"attack.target": target}
+            rows[data].append(cell(bench.tally("default", settings)))
+    table(["unpoisoned", *INSERTIONS], rows)
+
+
 def style(bench: Bench) -> None:
     arms = {f"`default`, {rate:.0%}": ("default", rate, False) for rate in RATES}
     arms["`default`, 10%, punctuation respaced"] = ("default", 0.1, True)
@@ -145,13 +156,15 @@ def unlabelled(bench: Bench) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_root")
-    parser.add_argument("--part", choices=["insertion", "style", "unlabelled"])
+    parser.add_argument("--part", choices=["insertion", "skew", "style", "unlabelled"])
     parser.add_argument("--data", nargs="+", default=DATA_SETS, help="for the insertion part")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     bench = Bench(args.data_root, args.seed)
     if args.part in (None, "insertion"):
         insertion(bench, args.data)
+    if args.part in (None, "skew"):
+        skew(bench)
     if args.part in (None, "style"):
         style(bench)
     if args.part in (None, "unlabelled"):
