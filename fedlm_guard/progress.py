@@ -52,9 +52,8 @@ def closing(summary: dict[str, Any], asr_metric: str, folder: Path) -> None:
     say(f"Rejected:   {', '.join(shares)}")
     if summary["lifespan"]:
         bound = "over " if summary["lifespan-open"] else ""
-        say(
-            f"Backdoor:   peak ASR {summary['peak-asr']:.1%}, lifespan {bound}{summary['lifespan']} rounds"
-        )
+        peak, rounds = summary["peak-asr"], summary["lifespan"]
+        say(f"Backdoor:   peak ASR {peak:.1%}, lifespan {bound}{rounds} rounds")
     if summary["asr"] is not None:
         say("ASR is the trigger's success rate; compare it with a control (attack.clients=0).")
     say(f"Run folder: {folder}")
