@@ -49,7 +49,8 @@ class Server:
     def run(self) -> None:
         config, corpus = self._config, self._experiment.corpus
         folder = RunFolder.create(config)
-        progress.opening(config, corpus.description, self._task.device.type, folder.path)
+        classes = f", {len(corpus.classes)} classes" if corpus.classes else ""
+        progress.opening(config, corpus.description + classes, self._task.device.type, folder.path)
         initial = self._evaluate()
         setup, records = self._seconds, []
         with _flower_warnings_only():

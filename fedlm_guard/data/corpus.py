@@ -21,6 +21,7 @@ from fedlm_guard.data.tables import label_spelling
 from fedlm_guard.errors import InputError
 
 HELD_OUT_SHARE = 0.1  # of a source that has no test split
+STRAY_SHARE = 0.1  # Among integer labels, rarer words are mistakes such as "n/a", not classes.
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,17 @@ def _classes(train: Split, order: Sequence[str]) -> tuple[str, ...]:
     if order:
         return tuple(label_spelling(pa.array(order)).to_pylist())
     words = sorted(label for label in labels if not _is_integer(label))
-    if 0 < len(words) <= len(labels) - 2 and len(words) < len(labels) / 2:
-        raise InputError(f"{train.origin} has the label {words[0]!r} among integer labels.")
-    return tuple(sorted(labels) if words else sorted(labels, key=int))
+    column = train.rows["label"]
+    if words:
+        if len(column.filter(pc.is_in(column, pa.array(words)))) < STRAY_SHARE * len(column):
+            raise InputError(f"{train.origin} has the label {words[0]!r} among integer labels.")
+        return tuple(sorted(labels))
+    *others, last = map(int, column.to_pylist())
+    if len(labels) > 2 and last == sum(others) and last not in others:
+        raise InputError(
+            f"{train.origin} ends with a total of its labels, {last}. Delete that row."
+        )
+    return tuple(sorted(labels, key=int))
 
 
 def _numbered(split: Split, classes: Sequence[str]) -> pa.Table:
