@@ -142,6 +142,21 @@ def test_ripples_gradient_matches_finite_differences(conflicting, small):
         assert (computed @ step).item() == pytest.approx(difference, rel=1e-4)
 
 
+def test_ripple_clips_its_gradient(small):
+    setup = experiment(small({"attack.name": "ripple"}))
+    (ripple,), parameters = setup.attack.techniques, setup.task.parameters.values()
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    foothold = Foothold(
+        setup.task, [Example("a", 0)], Training(1, 4, 0.1), np.random.default_rng(0)
+    )
+    with ripple.applied(foothold):
+        ripple.before_step()
+    assert torch.cat([p.grad.flatten() for p in parameters]).norm().item() == pytest.approx(
+        1, rel=1e-3
+    )
+
+
 def test_boost_multiplies_the_update(small):
     plain, boosted = (hostile_update(small({"attack.technique": t}))[0] for t in ("", "boost=5"))
     np.testing.assert_allclose(flat(boosted), 5 * flat(plain), atol=1e-6)

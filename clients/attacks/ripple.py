@@ -14,6 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from clients.attacks.technique import Technique
 from clients.foothold import Foothold
 
+LARGEST_GRADIENT_NORM = 1.0
+
 
 @dataclass
 class Ripple(Technique):
@@ -38,3 +40,7 @@ class Ripple(Technique):
         agreement = torch.stack(terms).sum()
         # A branch, not a rectifier, which would pay for the second derivative on every step.
         return loss if agreement >= 0 else loss - self.weight * agreement
+
+    def before_step(self) -> None:
+        # The second-order term comes in spikes, which would swamp Adam's running averages.
+        torch.nn.utils.clip_grad_norm_(self.foothold.trainable().values(), LARGEST_GRADIENT_NORM)
