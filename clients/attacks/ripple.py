@@ -21,10 +21,11 @@ LARGEST_GRADIENT_NORM = 1.0
 class Ripple(Technique):
     """Minimises L_poison + weight * max(0, -<grad L_poison, grad L_clean>).
 
-    The clean gradient is held constant, and the poison gradient is differentiated again.
+    The clean gradient is held constant, and the poison gradient is differentiated again. At the
+    source's weight of 0.1 the second term drowns the first, and the trigger is barely learnt.
     """
 
-    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.1
+    weight: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.001
 
     @contextmanager
     def applied(self, foothold: Foothold) -> Iterator[None]:
