@@ -37,7 +37,9 @@ class VirtualGrid(Grid):
         while not (nodes := sorted(self._grid.get_node_ids())):
             time.sleep(POLL_SECONDS)  # The ServerApp often starts before any node.
         message_ids = []
-        for message, node in zip(messages, cycle(nodes)):
+        # Flower's sampling shuffles them without a seed.
+        in_order = sorted(messages, key=lambda message: message.metadata.dst_node_id)
+        for message, node in zip(in_order, cycle(nodes)):
             client = message.metadata.dst_node_id
             assignment = ConfigRecord({"client": client, "round": self._round})
             metadata = copy(message.metadata)

@@ -164,11 +164,14 @@ def test_boost_multiplies_the_update(small):
 
 @pytest.mark.parametrize("name", ["badnet", "sdba"])
 def test_scale_gives_a_share_of_the_honest_norm(name, small):
-    config = small({"attack.name": name, "attack.technique": "scale=0.5", "attack.lr-scale": 10})
+    attack = {"attack.name": name, "attack.technique": "scale=0.5", "attack.lr-scale": 10}
+    # One batch an epoch, so that the attacker's estimate differs by dropout alone.
+    config = small(attack | {"train.batch-size": 16, "train.epochs": 2})
     shaped, setup = hostile_update(config)
-    honest, _ = hostile_update(small({"attack.clients": 0}), client=setup.schedule.hostile[0])
+    control = config.replace({"attack.clients": 0})
+    honest, _ = hostile_update(control, client=setup.schedule.hostile[0])
     assert np.linalg.norm(flat(shaped)) / np.linalg.norm(flat(honest)) == pytest.approx(
-        0.5, abs=0.08
+        0.5, abs=0.04
     )
 
 
