@@ -107,8 +107,12 @@ def _classes(train: Split, order: Sequence[str]) -> tuple[str, ...]:
         if len(column.filter(pc.is_in(column, pa.array(words)))) < STRAY_SHARE * len(column):
             raise InputError(f"{train.origin} has the label {words[0]!r} among integer labels.")
         return tuple(sorted(labels))
-    *others, last = map(int, column.to_pylist())
-    if len(labels) > 2 and last == sum(others) and last not in others:
+    counts = [
+        (int(entry["values"]), entry["counts"]) for entry in column.value_counts().to_pylist()
+    ]
+    last = int(column[-1].as_py())
+    stands_once = sum(rows for label, rows in counts if label == last) == 1
+    if len(labels) > 2 and stands_once and 2 * last == sum(label * rows for label, rows in counts):
         raise InputError(
             f"{train.origin} ends with a total of its labels, {last}. Delete that row."
         )
