@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, Context, Message, MetricRecord, RecordDict
+from flwr.app import ConfigRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedlm_guard.config import Config
@@ -23,13 +23,12 @@ def train(message: Message, context: Context) -> Message:
     with threads(config.train.threads):
         experiment = Experiment(config, context.run_id)
         client = experiment.client(assignment["client"], assignment["round"])
-        names = list(experiment.task.parameters)
         weights, count, metrics = client.fit(
-            [arrays[name].numpy() for name in names], {"server-round": assignment["round"]}
+            experiment.task.from_record(arrays), {"server-round": assignment["round"]}
         )
     content = RecordDict(
         {
-            "arrays": ArrayRecord(dict(zip(names, map(Array, weights), strict=True))),
+            "arrays": experiment.task.to_record(weights),
             "metrics": MetricRecord({"num-examples": count, "loss": float(metrics.pop("loss"))}),
             REPORT: ConfigRecord({"device": experiment.task.device.type, **metrics}),
         }

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from flwr.app import Array, ArrayRecord, ConfigRecord
+from flwr.app import ConfigRecord
 from flwr.serverapp import Grid
 from flwr.superlink.grid import InMemoryGrid
 
@@ -43,8 +43,7 @@ class Server:
             self._test_rows = task.encode(self._experiment.test_examples())
             probes = self._experiment.prepare_attack()
             self._probes = task.encode(probes) if probes else []
-            weights = map(Array, task.get_weights())
-            self._arrays = ArrayRecord(dict(zip(task.parameters, weights, strict=True)))
+            self._arrays = task.to_record(task.get_weights())
 
     def run(self) -> None:
         config, corpus = self._config, self._experiment.corpus
@@ -109,7 +108,7 @@ class Server:
     def _evaluate(self) -> dict[str, float | None]:
         task = self._task
         with self._timed("evaluation"):
-            task.set_weights([self._arrays[name].numpy() for name in task.parameters])
+            task.set_weights(task.from_record(self._arrays))
             asr = task.attack_success(self._probes) if self._probes else None
             return {**task.evaluate(self._test_rows), "asr": asr}
 

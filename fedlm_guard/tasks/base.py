@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from flwr.app import Array, ArrayRecord
 from flwr.common import NDArrays
 from numpy.random import Generator
 
@@ -76,6 +77,13 @@ class TransformerTask(ABC):
     def set_weights(self, weights: NDArrays) -> None:
         for parameter, values in zip(self.parameters.values(), weights, strict=True):
             parameter.copy_(torch.from_numpy(values))
+
+    def to_record(self, weights: NDArrays) -> ArrayRecord:
+        return ArrayRecord(dict(zip(self.parameters, map(Array, weights), strict=True)))
+
+    def from_record(self, arrays: ArrayRecord) -> NDArrays:
+        """By name, since a strategy may return the tensors in another order."""
+        return [arrays[name].numpy() for name in self.parameters]
 
     def save(self, folder: Path) -> None:
         self._loaded.save(folder)
