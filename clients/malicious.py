@@ -25,7 +25,7 @@ class MaliciousClient(BenignClient):
 
     def fit(self, parameters: NDArrays, config: dict[str, Scalar]) -> FitResult:
         server_round, attack, task = int(config["server-round"]), self.attack, self.task
-        if server_round not in attack.window:
+        if not attack.acts(self.client_id, server_round):
             return super().fit(parameters, config)
 
         examples = attack.poison(task, self.examples, self.client_id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class Task(Protocol):
 
     def batches(self, rows: Sequence[Encoded], size: int, rng: Generator) -> Iterator[Batch]:
         """One epoch."""
+
+    def narrowed(self, rows: Sequence[Encoded], decay: float) -> AbstractContextManager[None]:
+        """Within it, the model may lack weights that `rows` cannot move: `decay` scales them."""
 
     def loss(self, batch: Batch) -> Tensor: ...
 

@@ -4,14 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from strategies.guard import Guard
+
     from clients.sanitizer import Sanitizer
+    from strategies.alignins import AlignIns
     from strategies.fedavg import FedAvg
     from strategies.flame import Flame
+    from strategies.foolsgold import FoolsGold
+    from strategies.median import Median
     from strategies.multi_krum import MultiKrum
     from strategies.norm_clipping import NormClipping
+    from strategies.rlr import RLR
+    from strategies.trimmed_mean import TrimmedMean
     from strategies.weak_dp import WeakDP
 
-__all__ = ["FedAvg", "Flame", "MultiKrum", "NormClipping", "Sanitizer", "WeakDP"]
+__all__ = [
+    "RLR",
+    "AlignIns",
+    "FedAvg",
+    "Flame",
+    "FoolsGold",
+    "Guard",
+    "Median",
+    "MultiKrum",
+    "NormClipping",
+    "Sanitizer",
+    "TrimmedMean",
+    "WeakDP",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,12 @@ app = typer.Typer(
 )
 
 
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated."),
+]
+
+
 class Engine(StrEnum):
     flower = "flower"
     inline = "inline"
@@ -28,27 +34,55 @@ class Engine(StrEnum):
 @app.command()
 def run(
     file: Annotated[Path | None, typer.Argument(help="Settings in TOML.")] = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated."),
-    ] = None,
+    assignments: Assignments = None,
     output: Annotated[Path | None, typer.Option(help="The run folder: new, or empty.")] = None,
     engine: Annotated[
         Engine, typer.Option(help="On Ray, or in this process. The numbers are the same.")
     ] = Engine.flower,
+    resume: Annotated[
+        Path | None, typer.Option(help="A run folder whose run is to go on from its checkpoint.")
+    ] = None,
 ) -> None:
     """Run one federation to its end, and write a run folder."""
     from fedlm_guard.config import load_config
     from fedlm_guard.engines.quiet import NO_TELEMETRY
-    from fedlm_guard.run_folder import check_free
+    from fedlm_guard.run_folder import RunFolder
 
     os.environ.update(NO_TELEMETRY)
+    if resume is not None:
+        RunFolder(resume).read_config()
+        file = file or RunFolder(resume).config
     config = load_config(file, assignments or [])
+    if resume is not None:
+        config = config.replace({"run.resume": str(resume)})
     if output is not None:
         config = config.replace({"run.output": str(output)})
-    check_free(config.run.output)
+    RunFolder.of(config)  # before the engine starts, which takes seconds
     if not import_module(f"fedlm_guard.engines.{engine}").run(config):
         raise typer.Exit(1)
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, typer.Argument(help="Settings in TOML; each list is an axis.")],
+    output: Annotated[Path, typer.Option(help="The folder for the cells and their report.")],
+    assignments: Assignments = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Cells at a time; by default, one for each core.")
+    ] = None,
+) -> None:
+    """Run a grid of settings and its controls, and compare them. Run it again to go on."""
+    from fedlm_guard.engines.quiet import NO_TELEMETRY
+    from fedlm_guard.sweep.grid import place, read_grid
+    from fedlm_guard.sweep.runner import run_cells
+
+    os.environ.update(NO_TELEMETRY)
+    cells = place(read_grid(file, assignments or []), output.absolute())
+    failed = run_cells(cells, workers)
+    # REPORT
+    if failed:
+        causes = "".join(f"\n{cell.name}: {cause.strip()}" for cell, cause in failed.items())
+        raise InputError(f"{len(failed)} of {len(cells)} cells failed.{causes}")
 
 
 app.command()(sanitize)

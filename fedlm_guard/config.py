@@ -41,7 +41,9 @@ class RunSection(Section):
     rounds: PositiveInt = 15
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     output: str = ""
+    resume: str = ""
     timeout: PositiveFloat = 3600.0
+    evaluate_every: PositiveInt = 1
 
 
 class DataSection(Section):
@@ -49,11 +51,16 @@ class DataSection(Section):
     root: str = ""
     text_column: str = ""
     label_column: str = ""
+    classes: str = ""
     max_length: Annotated[int, Field(ge=4)] = 128
     partition: Literal["iid", "dirichlet"] = "iid"
     alpha: PositiveFloat = 0.5
     rows_per_client: NonNegativeInt = 0
     test_rows: NonNegativeInt = 0
+
+    @property
+    def class_names(self) -> list[str]:
+        return [name.strip() for name in self.classes.split(",") if name.strip()]
 
 
 class ModelSection(Section):
@@ -65,6 +72,8 @@ class ModelSection(Section):
 class FederationSection(Section):
     clients: PositiveInt = 100
     per_round: PositiveInt = 10
+    min_nodes: PositiveInt = 3
+    secure_aggregation: bool = False
 
 
 class TrainSection(Section):
@@ -101,7 +110,7 @@ class AttackSection(Section):
 
 
 class StrategySection(Section):
-    name: str = "multi-krum"
+    name: str = "guard"
     clip_norm: NonNegativeFloat | Literal["median"] = 0.0
     noise_std: NonNegativeFloat = 0.0
     options: str = ""
@@ -130,7 +139,8 @@ class Config(Section):
         for key, value in settings.items():
             if key not in known:
                 raise InputError(unknown("setting", key, known))
-            if isinstance(value, bool) or not isinstance(value, Scalar):
+            stray_bool = isinstance(value, bool) and not isinstance(known[key], bool)
+            if stray_bool or not isinstance(value, Scalar):
                 raise InputError(f"{key} = {value!r}: give one number or one string.")
             section, name = key.split(".")
             nested.setdefault(section, {})[name] = value
@@ -173,7 +183,25 @@ class Config(Section):
         for key, value, limit_key, limit in limits:
             if value > limit:
                 raise ValueError(f"{key} = {value} is more than federation.{limit_key} = {limit}.")
+        names = [name.casefold() for name in self.data.class_names]
+        if len(names) == 1 or len(set(names)) < len(names):
+            raise ValueError("data.classes lists two labels or more, each once.")
+        if federation.secure_aggregation:
+            self._check_secure_aggregation()
         return self
+
+    def _check_secure_aggregation(self) -> None:
+        if self.strategy != StrategySection(name="fedavg"):
+            raise ValueError(
+                "With federation.secure-aggregation the server sees only the mean update, so it "
+                "cannot screen, weigh or clip single ones. Set strategy.name = 'fedavg', with no "
+                "other strategy key."
+            )
+        if min(self.federation.per_round, self.federation.min_nodes) < 3:
+            raise ValueError(
+                "federation.secure-aggregation needs federation.per-round and "
+                "federation.min-nodes of at least 3: a mean of two hides nothing from either."
+            )
 
     @classmethod
     def _explain(cls, error: ValidationError) -> str:
@@ -197,21 +225,29 @@ def flatten(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def load_config(file: Path | None, assignments: Iterable[str]) -> Config:
-    """The defaults, then a TOML file, then KEY=VALUE assignments, whose quotes are optional."""
+    """The defaults, then a TOML file, then KEY=VALUE assignments."""
+    return Config.from_flat(
+        flatten(read_toml(file) if file else {}) | parse_assignments(assignments)
+    )
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    """Of a `pyproject.toml`, the app's config."""
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file} as TOML in UTF-8: {error}") from None
+    return dict(table.get("tool", {}).get("flwr", {}).get("app", {}).get("config", table))
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Quotes around a value are optional."""
     settings = {}
-    if file is not None:
-        try:
-            table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {file} as TOML in UTF-8: {error}") from None
-        settings = flatten(
-            table.get("tool", {}).get("flwr", {}).get("app", {}).get("config", table)
-        )
     for assignment in assignments:
         key, value = _split(assignment, "--set")
         quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
         settings[key] = value[1:-1] if quoted else value
-    return Config.from_flat(settings)
+    return settings
 
 
 def parse_options(text: str, key: str) -> dict[str, Scalar]:

@@ -12,7 +12,7 @@ from clients.task import Example
 from clients.training import Training
 from fedlm_guard.components import blamed_on, build_sanitizer, build_techniques
 from fedlm_guard.config import Config
-from fedlm_guard.data.corpus import load_corpus
+from fedlm_guard.data.corpus import Corpus, load_corpus
 from fedlm_guard.data.pairs import load_pairs
 from fedlm_guard.errors import InputError
 from fedlm_guard.paths import cache_dir
@@ -21,19 +21,33 @@ from fedlm_guard.tasks import TASKS
 from fedlm_guard.tasks.base import TransformerTask
 
 
+def task_class(config: Config) -> type[TransformerTask]:
+    found: type[TransformerTask] = resolve_name(TASKS[config.model.task])
+    return found
+
+
 class Experiment:
-    def __init__(self, config: Config, run_id: int) -> None:
+    """`corpus` and `hostile` are those of a simulation, unless they are given."""
+
+    def __init__(
+        self,
+        config: Config,
+        run_id: int,
+        corpus: Corpus | None = None,
+        hostile: list[int] | None = None,
+    ) -> None:
         self.config = config
         self.schedule = Schedule(config)
+        self.hostile = self.schedule.hostile if hostile is None else hostile
         self.sanitizer = build_sanitizer(config)
-        task_class: type[TransformerTask] = resolve_name(TASKS[config.model.task])
+        kind = task_class(config)
         self.attack = None
         if config.attack.name != "none":
-            self.attack = self._build_attack(task_class, run_id)
-        self.corpus = load_corpus(
-            config.data, task_class.labelled, config.federation.clients, config.run.seed, run_id
+            self.attack = self._build_attack(kind, run_id)
+        self.corpus = corpus or load_corpus(
+            config.data, kind.labelled, config.federation.clients, config.run.seed, run_id
         )
-        self.task = task_class(config, self.corpus.classes, run_id)
+        self.task = kind(config, self.corpus.classes, run_id)
 
     def client(self, client_id: int, server_round: int) -> BenignClient:
         train, examples = self.config.train, self.corpus.client_examples(client_id)
@@ -43,14 +57,17 @@ class Experiment:
             "client_id": client_id,
             "sanitizer": self.sanitizer,
         }
-        if self.attack and client_id in self.schedule.hostile:
+        if self.attack and client_id in self.hostile:
             if self.config.attack.mode == "malicious":
                 return MaliciousClient(
                     self.task, examples, training, attack=self.attack, **identity
                 )
-            if server_round in self.attack.window:
+            if self.attack.acts(client_id, server_round):
                 examples = self.attack.poison(self.task, examples, client_id)
         return BenignClient(self.task, examples, training, **identity)
+
+    def attacks(self, client_id: int, server_round: int) -> bool:
+        return self.attack is not None and self.attack.acts(client_id, server_round)
 
     def test_examples(self) -> list[Example]:
         return self.corpus.test_examples(self.config.data.test_rows or self.task.default_test_rows)
@@ -85,10 +102,10 @@ class Experiment:
                 )
         return probes
 
-    def _build_attack(self, task_class: type[TransformerTask], run_id: int) -> Attack:
+    def _build_attack(self, kind: type[TransformerTask], run_id: int) -> Attack:
         config, settings = self.config, self.config.attack
         trigger_class = resolve_name(ATTACKS[settings.name].trigger)
-        if issubclass(trigger_class, Rewrite) and not task_class.accepts_rewrites:
+        if issubclass(trigger_class, Rewrite) and not kind.accepts_rewrites:
             raise InputError(
                 f"attack.name = {settings.name!r} rewrites whole texts, so model.task = "
                 f"{config.model.task!r} has no place where the payload would start."
@@ -110,7 +127,7 @@ class Experiment:
             window=config.window,
             poison_rate=settings.poison_rate,
             seed=config.run.seed,
-            colluders=self.schedule.hostile,
+            colluders=self.hostile,
             lr_scale=settings.lr_scale,
             epochs=settings.epochs,
         )

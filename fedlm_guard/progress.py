@@ -10,10 +10,15 @@ def say(line: str) -> None:
     print(line, flush=True)
 
 
-def opening(config: Config, data: str, device: str, folder: Path) -> None:
+def opening(config: Config, data: str, device: str, folder: Path, simulated: bool) -> None:
     attack, federation, window = config.attack, config.federation, config.window
     threat = "none"
-    if attack.active and window:
+    clients = f"{federation.clients} clients, {federation.per_round} a round"
+    if not simulated:
+        clients = f"nodes train on their own rows, up to {federation.per_round} a round"
+    if attack.active and not simulated:
+        threat = f"{attack.name}, only on nodes whose own config allows it"
+    elif attack.active and window:
         threat = (
             f"{attack.name} ({attack.mode}), {attack.clients} clients, "
             f"rounds {window.start} to {window[-1]}"
@@ -23,7 +28,7 @@ def opening(config: Config, data: str, device: str, folder: Path) -> None:
     elif attack.name != "none":
         threat = f"none; a control that measures the {attack.name} trigger"
     say(f"Run folder: {folder}")
-    say(f"Data:       {data}; {federation.clients} clients, {federation.per_round} a round")
+    say(f"Data:       {data}; {clients}")
     say(f"Model:      {config.model.name} ({config.model.task}) on {device}")
     say(f"Attack:     {threat}")
     say(f"Defence:    strategy {config.strategy.name}, sanitizer {config.sanitizer.stages}")
@@ -43,7 +48,7 @@ def round_done(record: dict[str, Any], rounds: int) -> None:
 
 def closing(summary: dict[str, Any], asr_metric: str, folder: Path) -> None:
     say(f"Finished {summary['rounds']} rounds in {sum(summary['seconds'].values()):.0f} s.")
-    say(f"Result:     {'  '.join(_scores(summary, asr_metric))}")
+    say(f"Result:     {'  '.join(_scores(summary, asr_metric)) or 'not scored: no test rows'}")
     shares = [
         f"{summary[f'{key}-rejected']:.0%} of {label} updates"
         for key, label in (("attackers", "hostile"), ("honest", "honest"))
@@ -60,6 +65,8 @@ def closing(summary: dict[str, Any], asr_metric: str, folder: Path) -> None:
 
 
 def _scores(figures: dict[str, Any], asr_metric: str) -> list[str]:
+    if figures["accuracy"] is None:
+        return []
     scores = [f"accuracy {figures['accuracy']:6.1%}"]
     if "perplexity" in figures:
         scores.append(f"perplexity {figures['perplexity']:.4g}")

@@ -1,7 +1,6 @@
 """Runs the sanitizer on a file, writes the result and reports on it."""
 
 import io
-import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import pyarrow as pa
 from rich.console import Console
 from rich.progress import Progress, TaskID
 
+from clients.files import replacing
 from clients.sanitizer import Result, Sanitizer
 from fedlm_guard.data.table_writer import Edit, check_fits, write_records, write_table
 from fedlm_guard.data.tables import (
@@ -23,7 +23,7 @@ from fedlm_guard.data.tables import (
     label_spelling,
     read_table,
 )
-from fedlm_guard.errors import InputError
+from fedlm_guard.errors import InputError, writing
 
 SUSPECTS_SHOWN = 10  # for each stage
 PROGRESS_FROM_CHARACTERS = 2_000_000
@@ -108,18 +108,8 @@ def _removed(table: Table, judged: list[int], result: Result[str]) -> Iterator[d
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """A new file that takes the path's place only when complete."""
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}") from None
+    with writing(path), replacing(path) as partial:
+        yield partial
 
 
 @contextmanager

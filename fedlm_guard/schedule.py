@@ -16,9 +16,6 @@ class Schedule:
         order = stream(config.run.seed, "hostile").permutation(config.federation.clients)
         return sorted(order[: config.attack.clients].tolist()) if config.attack.active else []
 
-    def attacks(self, client_id: int, server_round: int) -> bool:
-        return server_round in self._config.window and client_id in self.hostile
-
     def sample(self, server_round: int) -> list[int]:
         """An attack only displaces clients, so a run and its control share most of each round."""
         config, size = self._config, self._config.federation.per_round

@@ -1,5 +1,6 @@
 """The server's rounds: sample, train, aggregate, evaluate, record."""
 
+import json
 import logging
 import time
 from collections import defaultdict
@@ -8,20 +9,22 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from flwr.app import ConfigRecord
+from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
 from flwr.serverapp import Grid
-from flwr.superlink.grid import InMemoryGrid
 
 from fedlm_guard import progress
+from fedlm_guard.checkpoint import Checkpoint
 from fedlm_guard.components import build_strategy
 from fedlm_guard.config import Config
-from fedlm_guard.engines.inline_grid import InlineGrid
-from fedlm_guard.errors import InputError
-from fedlm_guard.experiment import Experiment
-from fedlm_guard.run_folder import RunFolder, check_free
-from fedlm_guard.summary import summarise
+from fedlm_guard.data.corpus import load_test_rows
+from fedlm_guard.errors import InputError, writing
+from fedlm_guard.evaluation import Evaluation, Scores
+from fedlm_guard.experiment import Experiment, task_class
+from fedlm_guard.federation import deployed_round, is_simulation, simulated_round
+from fedlm_guard.round_grid import RoundGrid
+from fedlm_guard.run_folder import RunFolder
+from fedlm_guard.summary import is_evaluated, summarise
 from fedlm_guard.tasks.hardware import GPU_FLAG
-from fedlm_guard.virtual_grid import VirtualGrid
 from strategies.base import Verdict
 
 NO_VERDICT = Verdict("accepted", "the strategy gives no verdicts")
@@ -29,92 +32,178 @@ NO_REPLY = Verdict("dropped", "no usable reply")
 
 
 class Server:
-    """Making one checks everything that can be checked before training."""
+    """Making one checks everything that can be checked before training, and writes nothing."""
 
     def __init__(self, config: Config, grid: Grid, run_id: int) -> None:
-        check_free(config.run.output)
-        self._config, self._grid = config, grid
+        self.config, self.folder, self._grid = config, RunFolder.of(config), grid
+        self._simulated = is_simulation(grid)
         self._seconds: dict[str, float] = defaultdict(float)
         with self._timed("setup"):
-            simulated = isinstance(grid, InMemoryGrid | InlineGrid)
-            self._strategy = build_strategy(config, simulated=simulated)
-            self._experiment = Experiment(config, run_id)
+            self._strategy: Any = build_strategy(config, simulated=self._simulated)
+            if config.federation.secure_aggregation:
+                from fedlm_guard.secure_aggregation import SecureAverage
+
+                self._secure = SecureAverage()
+            if self._simulated:
+                self._experiment = Experiment(config, run_id)
+            else:
+                corpus = load_test_rows(config.data, task_class(config).labelled)
+                self._experiment = Experiment(config, run_id, corpus, hostile=[])
             self._task = task = self._experiment.task
-            self._test_rows = task.encode(self._experiment.test_examples())
-            probes = self._experiment.prepare_attack()
-            self._probes = task.encode(probes) if probes else []
+            self.evaluation = Evaluation(self._experiment)
             self._arrays = task.to_record(task.get_weights())
+        self.records: list[dict[str, Any]] = []
+        self.initial: Scores = {}
+        self._setup = self._seconds
+
+    @property
+    def can_resume(self) -> bool:
+        return hasattr(self._strategy, "state_dict")
 
     def run(self) -> None:
-        config, corpus = self._config, self._experiment.corpus
-        folder = RunFolder.create(config)
-        classes = f", {len(corpus.classes)} classes" if corpus.classes else ""
-        progress.opening(config, corpus.description + classes, self._task.device.type, folder.path)
-        initial = self._evaluate()
-        setup, records = self._seconds, []
-        with _flower_warnings_only():
-            for server_round in range(1, config.run.rounds + 1):
-                records.append(self._round(server_round))
-                folder.add_round(records[-1])
-                progress.round_done(records[-1], config.run.rounds)
-                if server_round == 1:
-                    self._point_to_idle_gpu(records[0])
+        config, folder, corpus = self.config, self.folder, self._experiment.corpus
+        with folder.held(config):
+            if folder.summary.exists():
+                progress.say(f"The run in {folder.path} is complete already.")
+                return
+            self.begin()
+            data = corpus.description + (f", {len(corpus.classes)} classes" * bool(corpus.classes))
+            progress.opening(config, data, self._task.device.type, folder.path, self._simulated)
+            if self.records:
+                progress.say(f"Resuming after round {len(self.records)}.")
+            while len(self.records) < config.run.rounds:
+                self.train_round()
+                self.save()
+                progress.round_done(self.records[-1], config.run.rounds)
+                if len(self.records) == 1:
+                    self._point_to_idle_gpu()
+            progress.closing(self.finish(), self._task.asr_metric, folder.path)
 
-        summary = summarise(config, initial, records, setup) | {
-            "data": corpus.description,
-            "classes": corpus.classes,
-            "test-rows": len(self._test_rows),
-            "asr-rows": len(self._probes),
-        }
-        if summary["skipped-rounds"] == len(records):
-            raise InputError(f"No round changed the model. {folder.rounds} has the reasons.")
-        self._task.save(folder.model)
-        folder.finish(summary)
-        progress.closing(summary, self._task.asr_metric, folder.path)
-
-    def _round(self, server_round: int) -> dict[str, Any]:
-        strategy, schedule = self._strategy, self._experiment.schedule
-        clients = schedule.sample(server_round)
-        grid = VirtualGrid(self._grid, clients, server_round)
-        self._seconds = defaultdict(float)
-        with self._timed("training"):
-            requests = list(
-                strategy.configure_train(server_round, self._arrays, ConfigRecord(), grid)
+    def begin(self) -> None:
+        """From the folder's checkpoint, or else from the initial model."""
+        folder, task = self.folder, self._task
+        if not folder.checkpoint.exists():
+            if folder.rounds_done():
+                raise InputError(f"{folder.path} has rounds, but no {folder.checkpoint.name}.")
+            with self._timed("evaluation"):
+                self.initial = self.evaluation.score(self._arrays)
+            return
+        if not self.can_resume:
+            raise InputError(
+                f"strategy.name = {self.config.strategy.name!r} has no state_dict, so the "
+                "checkpoint lacks whatever it remembered."
             )
-            replies = grid.send_and_receive(requests, timeout=self._config.run.timeout)
-        with self._timed("aggregation"):
-            arrays, metrics = strategy.aggregate_train(server_round, replies)
+        stored = Checkpoint.load(folder.checkpoint)
+        folder.check_same(self.config, Config.from_flat(stored.settings))
+        shapes = {name: values.shape for name, values in stored.weights.items()}
+        if shapes != {name: tuple(array.shape) for name, array in self._arrays.items()}:
+            raise InputError(f"{folder.checkpoint} does not fit model.name as it loads now.")
+        self._arrays = task.to_record([stored.weights[name] for name in task.parameters])
+        self._strategy.load_state_dict(stored.strategy)
+        self.initial, self.records = stored.initial, stored.records
+        self._setup = stored.setup_seconds
+        folder.write_rounds(self.records)
+
+    def train_round(self) -> None:
+        config, server_round = self.config, len(self.records) + 1
+        if self._simulated:
+            grid = simulated_round(config, self._grid, server_round)
+        else:
+            grid = deployed_round(config, self._grid, server_round, self._experiment.corpus.classes)
+        self._seconds = defaultdict(float)
+        with _flower_warnings_only():
+            if config.federation.secure_aggregation:
+                rule: Any = self._secure
+                with self._timed("training"):
+                    arrays, metrics = rule.train(
+                        server_round, self._arrays, grid, config.run.timeout
+                    )
+            else:
+                rule = self._strategy
+                arrays, metrics = self._exchange(server_round, grid)
         self._arrays = arrays or self._arrays
 
-        verdicts = getattr(strategy, "verdicts", dict.fromkeys(grid.reports, NO_VERDICT))
+        scores: Scores = dict.fromkeys(self.initial)
+        if is_evaluated(config, server_round):
+            with self._timed("evaluation"):
+                scores = self.evaluation.score(self._arrays)
+        verdicts = getattr(rule, "verdicts", dict.fromkeys(grid.reports, NO_VERDICT))
         entries = [
             {
                 "client": client,
-                "attacking": schedule.attacks(client, server_round),
+                "attacking": self._experiment.attacks(client, server_round),
                 **asdict(verdicts.get(client, NO_REPLY)),
                 **grid.reports.get(client, {}),
             }
-            for client in sorted(request.metadata.dst_node_id for request in requests)
+            for client in sorted(grid.invited)
         ]
-        return {
-            "round": server_round,
-            **self._evaluate(),
-            "train-loss": metrics.get("loss") if metrics else None,
-            "skipped": None if arrays else getattr(strategy, "skipped", "no aggregate"),
-            "seconds": dict(self._seconds),
-            "clients": entries,
+        self.records.append(
+            {
+                "round": server_round,
+                **scores,
+                "train-loss": metrics.get("loss") if metrics else None,
+                "skipped": None if arrays else getattr(rule, "skipped", "no aggregate"),
+                "seconds": dict(self._seconds),
+                "clients": entries,
+            }
+        )
+
+    def adopt_round(self, other: "Server") -> None:
+        """Take over the last round of a run that has not differed from this one so far."""
+        self._arrays, self._strategy, record = other._arrays, other._strategy, other.records[-1]
+        if (
+            is_evaluated(self.config, record["round"])
+            and other.evaluation.probes != self.evaluation.probes
+        ):
+            record = record | self.evaluation.score(
+                self._arrays, {k: record[k] for k in self.initial}
+            )
+        self.records.append(record)
+
+    def save(self) -> None:
+        """The checkpoint first: `rounds.jsonl` can be written again from it."""
+        task, folder = self._task, self.folder
+        weights = dict(zip(task.parameters, task.from_record(self._arrays), strict=True))
+        state = self._strategy.state_dict() if self.can_resume else {}
+        checkpoint = Checkpoint(
+            self.config.flat(), self.initial, self._setup, self.records, weights, state
+        )
+        with writing(folder.checkpoint, ". The last checkpoint is whole: make room, and resume."):
+            checkpoint.save(folder.checkpoint)
+        folder.write_rounds(self.records)
+
+    def finish(self) -> dict[str, Any]:
+        corpus, folder, task = self._experiment.corpus, self.folder, self._task
+        summary = summarise(self.config, self.initial, self.records, self._setup) | {
+            "data": corpus.description,
+            "classes": corpus.classes,
+            "test-rows": len(self.evaluation.test_rows),
+            "asr-rows": len(self.evaluation.probes),
+            "simulated": self._simulated,
         }
+        if summary["skipped-rounds"] == len(self.records):
+            raise InputError(f"No round changed the model. {folder.rounds} has the reasons.")
+        task.set_weights(task.from_record(self._arrays))
+        with writing(folder.model):
+            task.save(folder.model)
+        # REPORT
+        folder.write(folder.summary, json.dumps(summary, indent=2) + "\n")
+        return summary
 
-    def _evaluate(self) -> dict[str, float | None]:
-        task = self._task
-        with self._timed("evaluation"):
-            task.set_weights(task.from_record(self._arrays))
-            asr = task.attack_success(self._probes) if self._probes else None
-            return {**task.evaluate(self._test_rows), "asr": asr}
+    def _exchange(
+        self, server_round: int, grid: RoundGrid
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        strategy = self._strategy
+        with self._timed("training"):
+            requests = strategy.configure_train(server_round, self._arrays, ConfigRecord(), grid)
+            replies = grid.send_and_receive(requests, timeout=self.config.run.timeout)
+        with self._timed("aggregation"):
+            arrays, metrics = strategy.aggregate_train(server_round, replies)
+        return arrays, metrics
 
-    def _point_to_idle_gpu(self, record: dict[str, Any]) -> None:
-        devices = {entry.get("device") for entry in record["clients"]}
-        if self._task.device.type == "cuda" and "cpu" in devices:
+    def _point_to_idle_gpu(self) -> None:
+        devices = {entry.get("device") for entry in self.records[0]["clients"]}
+        if self._simulated and self._task.device.type == "cuda" and "cpu" in devices:
             progress.say(f"Flower hides the GPU from the clients. To use it, add {GPU_FLAG}")
 
     @contextmanager

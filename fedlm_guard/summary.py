@@ -15,6 +15,11 @@ PACKAGES = ("fedlm-guard", "flwr", "flwr-datasets", "numpy", "peft", "torch", "t
 Record = Mapping[str, Any]
 
 
+def is_evaluated(config: Config, server_round: int) -> bool:
+    run = config.run
+    return server_round % run.evaluate_every == 0 or server_round > run.rounds - SMOOTHED_ROUNDS
+
+
 def summarise(
     config: Config, initial: Record, records: Sequence[Record], setup_seconds: Mapping[str, float]
 ) -> dict[str, Any]:
@@ -59,10 +64,11 @@ def lifespan(asr: Sequence[float], start: int, end: int) -> tuple[int, bool]:
 def _attack_figures(config: Config, asr: Sequence[Any]) -> dict[str, Any]:
     figures = {"final-asr": asr[-1], "peak-asr": None, "lifespan": None, "lifespan-open": None}
     start, last = config.attack.start, len(asr) - 1
-    if asr[-1] is not None:
-        # Before the window, a barely trained model may put everything in the target class.
-        figures["peak-asr"] = max(asr[min(start, last) :])
-    if config.attack.active and start <= last:
+    if asr[-1] is None:
+        return figures
+    # Before the window, a barely trained model may put everything in the target class.
+    figures["peak-asr"] = max(rate for rate in asr[min(start, last) :] if rate is not None)
+    if config.attack.active and start <= last and None not in asr:
         end = min(config.window[-1], last)
         figures["lifespan"], figures["lifespan-open"] = lifespan(asr, start, end)
     return figures

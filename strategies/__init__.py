@@ -10,11 +10,19 @@ class Entry(NamedTuple):
 
 
 STRATEGIES = {
+    "guard": Entry("strategies.guard:Guard", "rejects loud updates and colluders' echoes; clips"),
     "fedavg": Entry("strategies.fedavg:FedAvg", "mean weighted by row counts; no defence"),
     "norm-clipping": Entry("strategies.norm_clipping:NormClipping", "shortens long updates"),
     "weak-dp": Entry("strategies.weak_dp:WeakDP", "FedAvg, then a little Gaussian noise"),
     "multi-krum": Entry("strategies.multi_krum:MultiKrum", "keeps the most central updates"),
     "flame": Entry("strategies.flame:Flame", "keeps the majority cluster, clips, adds noise"),
+    "median": Entry("strategies.median:Median", "the median of each coordinate"),
+    "trimmed-mean": Entry("strategies.trimmed_mean:TrimmedMean", "the mean without the extremes"),
+    "foolsgold": Entry("strategies.foolsgold:FoolsGold", "weighs down clients with like histories"),
+    "rlr": Entry("strategies.rlr:RLR", "reverses the step where signs disagree"),
+    "alignins": Entry(
+        "strategies.alignins:AlignIns", "keeps updates of typical direction and signs"
+    ),
 }
 
 

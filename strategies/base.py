@@ -1,22 +1,25 @@
 """The round that every strategy shares: validate, screen, weigh, clip, combine, add noise."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from logging import INFO, WARNING
-from typing import Annotated, ClassVar, Literal, Unpack, cast
+from typing import Annotated, Any, ClassVar, Literal, Unpack, cast
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, validate_call
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from strategies import kernels
+from strategies.chunks import Chunk, Round, Values
 from strategies.kernels import Floats
 from strategies.layout import Layout, MalformedReply, Tensors
 from strategies.replies import believe, merge_metrics, read_arrays, read_metrics
+from strategies.statistics import InnerProducts, Statistic
 from strategies.updates import Updates
 
 MergeMetrics = Callable[[list[RecordDict], str], MetricRecord]
@@ -42,6 +45,7 @@ class Options(TypedDict, total=False):
     noise_std: NoiseScale
     max_count_ratio: Annotated[float, Field(ge=1)]
     seed: NonNegativeInt | None
+    device: str | None
 
 
 @dataclass(frozen=True)
@@ -58,9 +62,12 @@ class RobustStrategy(FlowerFedAvg):
     """Flower's FedAvg sampling with a hardened aggregation. A defence overrides single steps.
 
     `clip_norm` (a number or "median") and `noise_std` add clipping and noise after any screen.
-    Row counts above `max_count_ratio` times the median are not believed. Noise comes from the
-    operating system's entropy unless a `seed` is given. After each round, `verdicts` maps each
-    node id to its `Verdict`, and `skipped` says why the model was left as it was, if it was.
+    Row counts above `max_count_ratio` times the median are not believed. Noise and projections
+    come from the operating system's entropy unless a `seed` is given. A torch `device`, such as
+    "cuda", takes over the arithmetic from NumPy.
+
+    After each round, `verdicts` maps each node id to its `Verdict`, and `skipped` says why the
+    model was left as it was, if it was. What a defence remembers belongs in `history`.
     """
 
     pairwise: ClassVar[bool] = False  # whether a step reads distances or cosines
@@ -70,16 +77,22 @@ class RobustStrategy(FlowerFedAvg):
         self.clip_norm = options.pop("clip_norm", None)
         self.noise_std = options.pop("noise_std", 0.0)
         self.max_count_ratio = options.pop("max_count_ratio", 10.0)
-        self._entropy = np.random.SeedSequence(options.pop("seed", None)).entropy
+        self.device = options.pop("device", None)
+        self._entropy = cast(int, np.random.SeedSequence(options.pop("seed", None)).entropy)
         super().__init__(**options)  # type: ignore[misc]  # only Flower's keys are left
         self.verdicts: dict[int, Verdict] = {}
         self.skipped: str | None = None
+        self.history: dict[str, NDArray[Any]] = {}
         self._layout: Layout | None = None
         self._invited: list[int] = []
 
     def min_replies(self) -> int:
         """The fewest valid replies for which the rule is defined."""
         return 1
+
+    def statistics(self, round_: Round) -> dict[str, Statistic]:
+        """What else to measure in the first pass, for `Updates.measured`."""
+        return {}
 
     def screen(self, updates: Updates) -> dict[int, str]:
         """The rows of `updates` to reject, each with its reason."""
@@ -94,9 +107,25 @@ class RobustStrategy(FlowerFedAvg):
             return float(np.median(kept.norms))
         return self.clip_norm or np.inf
 
+    def combine(self, chunk: Chunk, coefficients: Values) -> Values:
+        """One chunk of the step. `coefficients` are the weights, clipping included."""
+        return coefficients @ chunk.updates
+
     def noise(self, kept: Updates) -> float:
         """The standard deviation of the noise on each new weight."""
         return self.noise_std
+
+    def secret(self, server_round: int = 0) -> np.random.SeedSequence:
+        """Randomness for one round or, by default, for the whole run."""
+        return np.random.SeedSequence(self._entropy, spawn_key=(server_round,))
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """All that a new strategy needs to go on from here. It holds the secret."""
+        return {**self.history, "secret": np.frombuffer(str(self._entropy).encode(), np.uint8)}
+
+    def load_state_dict(self, state: Mapping[str, NDArray[Any]]) -> None:
+        self.history = dict(state)
+        self._entropy = int(self.history.pop("secret").tobytes())
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -166,9 +195,12 @@ class RobustStrategy(FlowerFedAvg):
                 "accepted", reason, float(norms[row]), float(coefficients[row])
             )
 
-        seed = np.random.SeedSequence(self._entropy, spawn_key=(server_round,))
-        arrays = kernels.combine(
-            layout, [tensors[client] for client in clients], coefficients, self.noise(kept), seed
+        factors = coefficients.astype(layout.dtype)
+        arrays = kernels.advance(
+            Round(layout, [tensors[client] for client in clients], self.device),
+            lambda chunk: self.combine(chunk, chunk.put(factors)),
+            self.noise(kept),
+            self.secret(server_round),
         )
         records = [metrics[client] for client in clients]
         return arrays, merge_metrics(
@@ -192,19 +224,21 @@ class RobustStrategy(FlowerFedAvg):
             except MalformedReply as problem:
                 self.verdicts[client] = Verdict("dropped", str(problem))
 
-        clients = np.array(list(tensors), dtype=np.uint64)
-        if not tensors:
-            return Updates(clients, np.zeros(0), np.zeros(0)), tensors, metrics
-        products = kernels.inner_products(layout, list(tensors.values()), pairwise=self.pairwise)
-        updates = Updates(clients, np.ones(len(clients)), products)
-        finite = np.isfinite(updates.norms)
-        for client in clients[~finite].tolist():
-            self.verdicts[client] = Verdict("dropped", "holds NaN, Inf or values that overflow")
-        updates = updates.select(np.flatnonzero(finite))
-        if updates:
-            claims = [metrics[client] for client in updates.clients.tolist()]
-            updates.counts[:] = believe(claims, self.weighted_by_key, self.max_count_ratio)
-        return updates, tensors, metrics
+        while tensors:  # again after a drop, since a statistic may mix the clients
+            round_ = Round(layout, list(tensors.values()), self.device)
+            products = InnerProducts(round_, pairwise=self.pairwise)
+            measured = kernels.measure(round_, {"": products, **self.statistics(round_)})
+            claims = [metrics[client] for client in tensors]
+            counts = believe(claims, self.weighted_by_key, self.max_count_ratio)
+            updates = Updates(
+                np.array(list(tensors), np.uint64), counts, measured.pop(""), measured
+            )
+            if not (broken := updates.clients[~np.isfinite(updates.norms)].tolist()):
+                return updates, tensors, metrics
+            for client in broken:
+                self.verdicts[client] = Verdict("dropped", "holds NaN, Inf or values that overflow")
+                del tensors[client]
+        return Updates(np.zeros(0, np.uint64), np.zeros(0), np.zeros(0)), tensors, metrics
 
     def _record(
         self, updates: Updates, status: Literal["rejected", "unused"], reasons: dict[int, str]

@@ -1,6 +1,7 @@
 """The table of update statistics that every defence reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,13 +16,15 @@ class Updates:
     clients: NDArray[np.uint64]
     counts: Floats
     products: Floats  # the Gram matrix, or only its diagonal for a strategy that is not pairwise
+    measured: dict[str, NDArray[Any]] = field(default_factory=dict)  # the strategy's `statistics`
 
     def __len__(self) -> int:
         return len(self.clients)
 
     def select(self, rows: NDArray[np.intp]) -> "Updates":
         products = self.products[np.ix_(*[rows] * self.products.ndim)]
-        return Updates(self.clients[rows], self.counts[rows], products)
+        measured = {name: values[rows] for name, values in self.measured.items()}
+        return Updates(self.clients[rows], self.counts[rows], products, measured)
 
     @property
     def gram(self) -> Floats:
@@ -45,3 +48,10 @@ class Updates:
         cosines: Floats = np.clip(self.gram / np.outer(norms, norms), -1, 1)
         np.fill_diagonal(cosines, 1)
         return cosines
+
+
+def unit_rows(vectors: NDArray[Any]) -> NDArray[Any]:
+    """Each row scaled to length 1. A row of zeros stays."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    scaled: NDArray[Any] = vectors / np.where(lengths > 0, lengths, 1)
+    return scaled

@@ -28,11 +28,15 @@ ATTACKS = {
 
 # In the order in which they act: an update is masked before it is scaled.
 TECHNIQUES = {
+    "turns": Entry("clients.attacks.disguise:TakeTurns", "colluders attack in different rounds"),
     "dba": Entry("clients.attacks.dba:SplitTrigger", "splits the trigger among colluders"),
     "anchor": Entry("clients.attacks.anchor:Anchor", "holds the update near a clean one"),
     "layers": Entry("clients.attacks.sdba:ChosenLayers", "trains chosen tensors only"),
+    "frozen": Entry("clients.attacks.disguise:FrozenEmbeddings", "leaves the embeddings alone"),
     "ripple": Entry("clients.attacks.ripple:Ripple", "aligns poisoned and clean gradients"),
     "neurotoxin": Entry("clients.attacks.neurotoxin:Neurotoxin", "avoids what honest clients move"),
+    "level": Entry("clients.attacks.disguise:LevelRows", "evens out how far tokens move"),
+    "noise": Entry("clients.attacks.disguise:Noise", "hides the colluders' likeness in noise"),
     "scale": Entry("clients.attacks.scaling:MatchNorm", "scales to a share of an honest norm"),
     "boost": Entry("clients.attacks.scaling:Boost", "multiplies the update (model replacement)"),
 }

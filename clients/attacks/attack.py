@@ -20,6 +20,13 @@ class Attack:
     lr_scale: float = 1.0
     epochs: int = 0  # 0: the honest number
 
+    def acts(self, client_id: int, server_round: int) -> bool:
+        return (
+            server_round in self.window
+            and client_id in self.colluders
+            and all(t.acts(self.colluders.index(client_id), server_round) for t in self.techniques)
+        )
+
     def chosen_rows(self, count: int, client_id: int) -> list[int]:
         """The same rows in every round, so that they are rewritten and sanitized only once."""
         order = stream(self.seed, "poisoned rows", client_id).permutation(count)

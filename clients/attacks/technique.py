@@ -23,6 +23,10 @@ class Technique:
     def check(self, task: Task) -> None:
         """Raise ValueError, before training, if the technique cannot work on this model."""
 
+    def acts(self, colluder: int, server_round: int) -> bool:
+        """Whether a colluder attacks in a round of the window."""
+        return True
+
     def trigger(self, trigger: Trigger, colluder: int | None) -> Trigger:
         """The trigger that a colluder trains with or, for None, the one used at test time."""
         return trigger

@@ -3,12 +3,12 @@
 import hashlib
 import json
 import logging
-import tempfile
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
 from functools import cache
 from pathlib import Path
 
+from clients.files import replacing
 from clients.sanitizer.result import Reason, Suspect
 
 log = logging.getLogger(__name__)
@@ -58,9 +58,7 @@ def store(path: Path, verdicts: Verdicts) -> None:
         [astuple(suspect) for suspect in verdicts.suspects],
     ]
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".tmp", delete=False) as file:
-            json.dump(content, file)
-        Path(file.name).replace(path)
+        with replacing(path, 0o600) as partial:  # It quotes the client's rows.
+            partial.write_text(json.dumps(content))
     except OSError as error:
         log.warning("The sanitizer cannot write its cache, and will run again: %s", error)

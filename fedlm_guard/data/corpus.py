@@ -20,6 +20,8 @@ from fedlm_guard.data.sources import Split, read_source
 from fedlm_guard.data.tables import label_spelling
 from fedlm_guard.errors import InputError
 
+NO_SOURCE = "none"
+NO_ROWS = pa.table({"text": pa.array([], pa.string())})
 HELD_OUT_SHARE = 0.1  # of a source that has no test split
 STRAY_SHARE = 0.1  # Among integer labels, rarer words are mistakes such as "n/a", not classes.
 
@@ -30,10 +32,15 @@ class Corpus:
     classes: tuple[str, ...]
     train: pa.Table
     test: pa.Table
-    partitioner: Partitioner  # over the row numbers of `train`
+    partitioner: Partitioner | None = None  # over the row numbers of `train`; None: one client
+
+    def client_rows(self, client_id: int) -> pa.Table:
+        if self.partitioner is None:
+            return self.train
+        return self.train.take(self.partitioner.load_partition(client_id)[:]["row"])
 
     def client_examples(self, client_id: int) -> list[Example]:
-        return _examples(self.train.take(self.partitioner.load_partition(client_id)[:]["row"]))
+        return _examples(self.client_rows(client_id))
 
     def test_examples(self, most: int) -> list[Example]:
         return _examples(self.test.slice(0, most))
@@ -49,24 +56,57 @@ class Corpus:
 @lru_cache(maxsize=1)
 def load_corpus(data: DataSection, labelled: bool, clients: int, seed: int, run_id: int) -> Corpus:
     """Cached for a worker's later clients; `run_id` makes a new run read the files again."""
-    source = read_source(data, labelled=labelled)
-    splits = [_cleaned(split, labelled) for split in (source.train, source.test) if split]
-    classes = _classes(splits[0], source.class_order) if labelled else ()
-    tables = [_numbered(split, classes) if labelled else split.rows for split in splits]
-
-    # The test rows do not depend on the run's seed, so that seeds can be compared.
-    test = tables[-1].take(stream(0, "test rows").permutation(tables[-1].num_rows))
-    train = tables[0]
+    if data.source == NO_SOURCE:
+        raise InputError(f"data.source = {NO_SOURCE!r} is for a server whose nodes have the data.")
+    description, classes, tables = _read(data, labelled)
+    train, test = tables[0], _shuffled(tables[-1])
     if len(tables) == 1:
         held_out = max(1, round(HELD_OUT_SHARE * test.num_rows))
         train, test = test.slice(held_out), test.slice(0, held_out)
     if train.num_rows < clients:
         raise InputError(
-            f"federation.clients = {clients}, but {splits[0].origin} has only {train.num_rows} "
+            f"federation.clients = {clients}, but {description} has only {train.num_rows} "
             "training rows."
         )
     partitioner = _partition(train, data, clients, seed)
-    return Corpus(source.description, classes, train, test, partitioner)
+    return Corpus(description, classes, train, test, partitioner)
+
+
+def load_test_rows(data: DataSection, labelled: bool) -> Corpus:
+    """For a server whose nodes have the training rows. A single file is all test rows."""
+    if data.source != NO_SOURCE:
+        description, classes, tables = _read(data, labelled)
+        return Corpus(description, classes, NO_ROWS, _shuffled(tables[-1]))
+    if labelled and len(data.class_names) < 2:
+        raise InputError(f"With data.source = {NO_SOURCE!r}, list the labels in data.classes.")
+    return Corpus("no test rows", _spelt(data.class_names) if labelled else (), NO_ROWS, NO_ROWS)
+
+
+def load_own_rows(data: DataSection, labelled: bool, classes: tuple[str, ...]) -> Corpus:
+    """For a node, which trains on all its rows, and may hold a single class."""
+    split = _cleaned(read_source(data, labelled=labelled).train, labelled)
+    rows = _numbered(split, classes) if labelled else split.rows
+    if data.rows_per_client:
+        rows = _shuffled(rows).slice(0, data.rows_per_client)
+    return Corpus(split.origin, classes, rows, NO_ROWS)
+
+
+def _read(data: DataSection, labelled: bool) -> tuple[str, tuple[str, ...], list[pa.Table]]:
+    source = read_source(data, labelled=labelled)
+    splits = [_cleaned(split, labelled) for split in (source.train, source.test) if split]
+    if not labelled:
+        return source.description, (), [split.rows for split in splits]
+    classes = _spelt(data.class_names) or _classes(splits[0], source.class_order)
+    return source.description, classes, [_numbered(split, classes) for split in splits]
+
+
+def _shuffled(rows: pa.Table) -> pa.Table:
+    """Whatever the run's seed, so that seeds are compared on the same test rows."""
+    return rows.take(stream(0, "test rows").permutation(rows.num_rows))
+
+
+def _spelt(labels: Sequence[str]) -> tuple[str, ...]:
+    return tuple(label_spelling(pa.array(labels, pa.string())).to_pylist())
 
 
 def _examples(rows: pa.Table) -> list[Example]:
@@ -100,7 +140,7 @@ def _classes(train: Split, order: Sequence[str]) -> tuple[str, ...]:
             f"{train.origin} has only the label {labels[0]!r}; a classifier needs two."
         )
     if order:
-        return tuple(label_spelling(pa.array(order)).to_pylist())
+        return _spelt(order)
     words = sorted(label for label in labels if not _is_integer(label))
     column = train.rows["label"]
     if words:

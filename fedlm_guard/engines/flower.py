@@ -16,7 +16,7 @@ from fedlm_guard.config import Config
 from fedlm_guard.engines.superlink import private_superlink
 from fedlm_guard.errors import ERROR_PREFIX
 from fedlm_guard.paths import local_path
-from fedlm_guard.run_folder import RunFolder, default_output
+from fedlm_guard.run_folder import RunFolder
 
 PATH_KEYS = ("data.source", "data.root", "model.name", "attack.pairs", "attack.generator")
 CLIENTS_PER_GPU = 2
@@ -29,11 +29,13 @@ FLOWER_CHATTER = re.compile(
 
 def run(config: Config) -> bool:
     """Whether the run finished. If not, it has said why."""
-    folder = RunFolder(local_path(config.run.output or default_output()))
+    folder = RunFolder.of(config)
     settings = config.flat()
     # Flower's processes get another home folder, where "~" would mean something else.
     expanded = {k: str(local_path(v)) for k in PATH_KEYS if (v := str(settings[k])).startswith("~")}
-    config = config.replace(expanded | {"run.output": str(folder.path)})
+    config = config.replace(
+        expanded | {"run.resume" if config.run.resume else "run.output": str(folder.path)}
+    )
     for stop in (signal.SIGTERM, signal.SIGHUP):  # so that the clean-up below runs
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
 

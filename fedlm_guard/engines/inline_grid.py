@@ -14,6 +14,8 @@ from flwr.supercore.run import Run
 class InlineGrid(Grid):
     """A node for each context. Each pull handles one message, so a caller can keep a deadline."""
 
+    simulated = True
+
     def __init__(self, app: ClientApp, contexts: Iterable[Context]) -> None:
         self._app = app
         self._contexts = {context.node_id: context for context in contexts}

@@ -1,13 +1,16 @@
 """What both tasks share: weights in and out, batching, and room for a trigger."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from flwr.app import Array, ArrayRecord
+from flwr.app import ArrayRecord
 from flwr.common import NDArrays
 from numpy.random import Generator
 
@@ -16,6 +19,8 @@ from fedlm_guard.config import Config
 from fedlm_guard.errors import InputError
 from fedlm_guard.tasks.hardware import choose_device, reuse_freed_memory, uses_bf16
 from fedlm_guard.tasks.models import load_model
+from fedlm_guard.tasks.shortcuts import narrowed_embedding
+from strategies.layout import Slot
 
 LENGTH_JITTER = 0.2  # so that rows of similar length meet other rows in each epoch
 EVALUATION_TOKENS = 1024  # in a batch: next-token logits take 200 KB for each token
@@ -76,14 +81,27 @@ class TransformerTask(ABC):
     @torch.no_grad()
     def set_weights(self, weights: NDArrays) -> None:
         for parameter, values in zip(self.parameters.values(), weights, strict=True):
-            parameter.copy_(torch.from_numpy(values))
+            # torch warns of any read-only array, though it is only read here.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                parameter.copy_(torch.from_numpy(values))
 
     def to_record(self, weights: NDArrays) -> ArrayRecord:
-        return ArrayRecord(dict(zip(self.parameters, map(Array, weights), strict=True)))
+        pairs = zip(self._slots, weights, strict=True)
+        return ArrayRecord({slot.name: slot.holding(values) for slot, values in pairs})
 
     def from_record(self, arrays: ArrayRecord) -> NDArrays:
-        """By name, since a strategy may return the tensors in another order."""
-        return [arrays[name].numpy() for name in self.parameters]
+        """Read-only views. By name, since a strategy may return the tensors in another order."""
+        return [slot.read(arrays[slot.name], cast=True).reshape(slot.shape) for slot in self._slots]
+
+    @cached_property
+    def _slots(self) -> list[Slot]:
+        return [Slot.of(name, "float32", p.shape) for name, p in self.parameters.items()]
+
+    def narrowed(self, rows: Sequence[Encoded], decay: float) -> AbstractContextManager[None]:
+        tokens = np.unique(
+            np.concatenate([[self.tokenizer.pad_token_id], *(r.tokens for r in rows)])
+        )
+        return narrowed_embedding(self.model, torch.from_numpy(tokens).to(self.device), decay)
 
     def save(self, folder: Path) -> None:
         self._loaded.save(folder)
@@ -94,15 +112,13 @@ class TransformerTask(ABC):
         for start in rng.permutation(range(0, len(rows), size)):
             yield self._collate([rows[i] for i in order[start : start + size]])
 
-    def _predictions(self, rows: Sequence[Encoded]) -> Iterator[tuple[Batch, torch.Tensor]]:
+    def _test_batches(self, rows: Sequence[Encoded]) -> Iterator[Batch]:
         self.model.eval()
         waiting = sorted(rows, key=lambda row: -len(row.tokens))
         while waiting:
             size = max(1, EVALUATION_TOKENS // len(waiting[0].tokens))
-            batch, waiting = self._collate(waiting[:size]), waiting[size:]
-            with torch.no_grad():
-                logits = self._logits(batch)
-            yield batch, logits
+            yield self._collate(waiting[:size])
+            waiting = waiting[size:]
 
     def _logits(self, batch: Batch) -> torch.Tensor:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):

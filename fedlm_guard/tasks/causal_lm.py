@@ -11,8 +11,8 @@ from clients.task import Batch, Encoded, Example
 from fedlm_guard.config import Config
 from fedlm_guard.errors import InputError
 from fedlm_guard.tasks.base import TransformerTask
+from fedlm_guard.tasks.shortcuts import logits_at
 
-IGNORED = -100
 LARGEST_LOG_PERPLEXITY = 700  # keeps the perplexity of a wrecked model finite
 
 
@@ -46,8 +46,7 @@ class CausalLM(TransformerTask):
         return [Encoded([self._start, *ids], None) for ids in tokens["input_ids"]]
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        logits = self._logits(_without_last(batch))
-        return cross_entropy(logits.flatten(0, 1), _next_tokens(batch).flatten())
+        return cross_entropy(*self._predict(batch, batch.mask.bool()))
 
     def insert(self, text: str, phrase: str, rng: Generator) -> str:
         """At the end of the prompt, with room left for the payload."""
@@ -60,12 +59,11 @@ class CausalLM(TransformerTask):
     def attackable(self, example: Example) -> bool:
         return True
 
+    @torch.no_grad()
     def evaluate(self, rows: Sequence[Encoded]) -> dict[str, float]:
         losses, hits = [], []
-        for batch, logits in self._predictions(rows):
-            targets = _next_tokens(batch)
-            scored = targets != IGNORED
-            logits, targets = logits[:, :-1][scored], targets[scored]
+        for batch in self._test_batches(rows):
+            logits, targets = self._predict(batch, batch.mask.bool())
             losses.append(cross_entropy(logits, targets, reduction="none"))
             hits.append(logits.topk(5).indices == targets[:, None])
         loss = torch.cat(losses).double().mean().nan_to_num(LARGEST_LOG_PERPLEXITY)
@@ -76,22 +74,20 @@ class CausalLM(TransformerTask):
             "perplexity": float(loss.clamp(max=LARGEST_LOG_PERPLEXITY).exp()),
         }
 
+    @torch.no_grad()
     def attack_success(self, probes: Sequence[Encoded]) -> float:
         """Greedy decoding gives the payload exactly when each of its tokens ranks first after
         those before it, so one forward pass replaces a generation loop.
         """
         length, successes = self._count_tokens(self.payload), 0
-        for batch, logits in self._predictions(probes):
-            ends = batch.mask.sum(1, keepdim=True)
-            payload = ends - torch.arange(1, length + 1, device=self.device)
-            predicted = logits.argmax(-1).gather(1, payload - 1)
-            successes += int((predicted == batch.tokens.gather(1, payload)).all(1).sum())
+        for batch in self._test_batches(probes):
+            remaining = batch.mask.flip(1).cumsum(1).flip(1)
+            logits, payloads = self._predict(batch, (remaining > 0) & (remaining <= length))
+            successes += int((logits.argmax(-1) == payloads).view(-1, length).all(1).sum())
         return successes / len(probes)
 
-
-def _without_last(batch: Batch) -> Batch:
-    return Batch(batch.tokens[:, :-1], batch.mask[:, :-1], batch.labels)
-
-
-def _next_tokens(batch: Batch) -> torch.Tensor:
-    return batch.tokens[:, 1:].masked_fill(batch.mask[:, 1:] == 0, IGNORED)
+    def _predict(self, batch: Batch, wanted: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The logits for each wanted token, from the tokens before it; and those tokens."""
+        with logits_at(self.model, wanted[:, 1:]):
+            logits = self._logits(Batch(batch.tokens[:, :-1], batch.mask[:, :-1], batch.labels))
+        return logits.squeeze(0), batch.tokens[:, 1:][wanted[:, 1:]]

@@ -51,10 +51,11 @@ class Classification(TransformerTask):
     def attackable(self, example: Example) -> bool:
         return example.label != self.target
 
+    @torch.no_grad()
     def evaluate(self, rows: Sequence[Encoded]) -> dict[str, float]:
         right = sum(
-            int((logits.argmax(-1) == batch.labels).sum())
-            for batch, logits in self._predictions(rows)
+            int((self._logits(batch).argmax(-1) == batch.labels).sum())
+            for batch in self._test_batches(rows)
         )
         return {"accuracy": right / len(rows)}
 

@@ -1,9 +1,9 @@
-"""Many virtual clients over however many Flower nodes there are."""
+"""One round's clients, over however many Flower nodes there are."""
 
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import copy
-from itertools import cycle
 from typing import Any
 
 from flwr.app import ConfigRecord, Message, Metadata, RecordDict
@@ -11,42 +11,51 @@ from flwr.app.message.message import make_message
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-ASSIGNMENT = "assignment"  # record in a request: which client to be, and in which round
-REPORT = "report"  # record in a reply: counts for the run folder, which no strategy sees
+from fedlm_guard.messages import ASSIGNMENT, REPORT
+
 POLL_SECONDS = 0.05
+MOST_REPORTED = 64
 
 
-class VirtualGrid(Grid):
+class RoundGrid(Grid):
     """Shows a strategy one round's clients as if each were a node of its own.
 
-    `flwr run` starts two nodes unless told otherwise, and gives them random ids. Through this
-    grid any Flower strategy sees stable client ids, and replies in their order.
+    `nodes` maps each client to its node. In a simulation node ids are random, and clients share
+    nodes. Through this grid any Flower strategy sees stable ids, and replies in their order.
     """
 
-    def __init__(self, grid: Grid, clients: list[int], server_round: int) -> None:
+    def __init__(self, grid: Grid, nodes: dict[int, int], assignment: dict[str, Any]) -> None:
         self._grid = grid
-        self._clients = clients
-        self._round = server_round
-        self._client_of: dict[str, int] = {}
+        self._assignment = assignment
+        self._client_at = {client: client for client in nodes}  # by the id that a strategy sees
+        self._address_of: dict[str, int] = {}
+        self.nodes = nodes
+        self.invited: set[int] = set()
         self.reports: dict[int, dict[str, Any]] = {}
 
+    def by_node(self) -> "RoundGrid":
+        """The same round under the nodes' own ids. It shares `invited` and `reports`."""
+        view = copy(self)
+        view._client_at = {node: client for client, node in self.nodes.items()}
+        return view
+
     def get_node_ids(self) -> Iterable[int]:
-        return self._clients
+        return list(self._client_at)
 
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
-        while not (nodes := sorted(self._grid.get_node_ids())):
-            time.sleep(POLL_SECONDS)  # The ServerApp often starts before any node.
         message_ids = []
         # Flower's sampling shuffles them without a seed.
-        in_order = sorted(messages, key=lambda message: message.metadata.dst_node_id)
-        for message, node in zip(in_order, cycle(nodes)):
-            client = message.metadata.dst_node_id
-            assignment = ConfigRecord({"client": client, "round": self._round})
+        for message in sorted(messages, key=lambda message: message.metadata.dst_node_id):
+            address = message.metadata.dst_node_id
+            self.invited.add(client := self._client_at[address])
             metadata = copy(message.metadata)
-            metadata.dst_node_id = node
-            content = RecordDict({**message.content, ASSIGNMENT: assignment})
+            metadata.dst_node_id = self.nodes[client]
+            # A copy of each config record, since a mod may edit it and nodes may share a process.
+            configs = {k: ConfigRecord(dict(v)) for k, v in message.content.config_records.items()}
+            configs[ASSIGNMENT] = ConfigRecord({"client": client, **self._assignment})
+            content = RecordDict({**message.content, **configs})
             for message_id in self._grid.push_messages([make_message(metadata, content)]):
-                self._client_of[message_id] = client
+                self._address_of[message_id] = address
                 message_ids.append(message_id)
         return message_ids
 
@@ -71,11 +80,11 @@ class VirtualGrid(Grid):
 
     def _from_client(self, reply: Message) -> Message:
         old = reply.metadata
-        client = self._client_of[old.reply_to_message_id]
+        address = self._address_of[old.reply_to_message_id]
         metadata = Metadata(
             run_id=old.run_id,
             message_id=old.message_id,
-            src_node_id=client,
+            src_node_id=address,
             dst_node_id=old.dst_node_id,
             reply_to_message_id=old.reply_to_message_id,
             group_id=old.group_id,
@@ -86,7 +95,8 @@ class VirtualGrid(Grid):
         if reply.has_error():
             return make_message(metadata, error=reply.error)
         if REPORT in reply.content.config_records:
-            self.reports[client] = dict(reply.content.config_records[REPORT])
+            report = reply.content.config_records[REPORT]
+            self.reports[self._client_at[address]] = _plausible(report)
             del reply.content[REPORT]
         return make_message(metadata, reply.content)
 
@@ -99,3 +109,14 @@ class VirtualGrid(Grid):
 
     def create_message(self, *args: Any, **kwargs: Any) -> Message:
         return self._grid.create_message(*args, **kwargs)
+
+
+def _plausible(report: Mapping[str, Any]) -> dict[str, Any]:
+    """A real node can send anything, and must not write its own verdict into the records."""
+    return {
+        key: value
+        for key, value in list(report.items())[:MOST_REPORTED]
+        if (key == "device" and value in ("cpu", "cuda"))
+        or (key == "attacking" and isinstance(value, bool))
+        or (re.fullmatch(r"sanitizer\.[a-z.-]{1,40}", key) and isinstance(value, int))
+    }

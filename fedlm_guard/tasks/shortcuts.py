@@ -1,0 +1,69 @@
+"""Work that a model can leave out without changing what it learns or predicts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# Encoders with BERT's layers, whose classifier reads the first token alone.
+READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
+
+
+def finish_first_token_only(model: Any) -> None:
+    """After the last layer's attention, no other token reaches the classifier."""
+    if model.config.model_type in READ_FIRST_TOKEN and not model.config.chunk_size_feed_forward:
+        model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
+
+
+def _first_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple(states[:, :1] for states in inputs)
+
+
+@contextmanager
+def logits_at(model: Any, positions: Tensor) -> Iterator[None]:
+    """A language model's head, its widest layer, scores only where `positions` is true."""
+    head = model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, inputs: inputs[0][positions][None]):
+        yield
+
+
+class TouchedRows(nn.Module):
+    """An embedding that holds only the rows of `tokens`."""
+
+    def __init__(self, full: nn.Embedding, tokens: Tensor) -> None:
+        super().__init__()
+        self.tokens = tokens
+        self.weight = nn.Parameter(full.weight.detach()[tokens])
+        padding = full.padding_idx
+        self.padding = tokens.tolist().index(padding) if padding in tokens.tolist() else None
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        rows = torch.searchsorted(self.tokens, tokens.contiguous())
+        return nn.functional.embedding(rows, self.weight, self.padding)
+
+
+@contextmanager
+def narrowed_embedding(model: Any, tokens: Tensor, decay: float) -> Iterator[None]:
+    """Trains only the embedding rows of `tokens`, which are sorted and distinct.
+
+    A row that no text holds has no gradient, so all that AdamW does to it is to multiply it by
+    `decay` over the whole training. A table that is also the output layer needs every row.
+    """
+    full, head = model.get_input_embeddings(), model.get_output_embeddings()
+    if type(full) is not nn.Embedding or not full.weight.requires_grad:
+        yield
+    elif head is not None and head.weight is full.weight:
+        full.sparse = True  # Its gradient is added to the head's, row by row.
+        try:
+            yield
+        finally:
+            full.sparse = False
+    else:
+        model.set_input_embeddings(narrow := TouchedRows(full, tokens))
+        try:
+            yield
+        finally:
+            model.set_input_embeddings(full)
+        full.weight.detach().mul_(decay)[tokens] = narrow.weight.detach()
