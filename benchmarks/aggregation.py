@@ -58,6 +58,7 @@ def main():
         "WeakDP": fedlm_guard.WeakDP(),
         "MultiKrum": fedlm_guard.MultiKrum(**krum),
         "Flame": fedlm_guard.Flame(),
+        "Guard": fedlm_guard.Guard(),
     }
     grid = Mock(get_node_ids=lambda: range(args.clients))
     seconds = {name: [] for name in strategies}

@@ -94,6 +94,7 @@ class AttackSection(Section):
     start: PositiveInt = 3
     end: NonNegativeInt = 0
     poison_rate: Annotated[float, Field(gt=0, le=1)] = 0.7
+    honest_poison_rate: Annotated[float, Field(ge=0, le=1)] = 0.0
     lr_scale: PositiveFloat = 1.0
     epochs: NonNegativeInt = 0
     target: int | str = 1

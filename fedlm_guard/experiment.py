@@ -1,5 +1,6 @@
 """One run's data, task and attack, as the server and every worker derive them from the config."""
 
+from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
@@ -64,6 +65,10 @@ class Experiment:
                 )
             if self.attack.acts(client_id, server_round):
                 examples = self.attack.poison(self.task, examples, client_id)
+        elif self.attack and self.hostile and server_round in self.attack.window:
+            if rate := self.config.attack.honest_poison_rate:
+                spill = replace(self.attack, poison_rate=rate, colluders=[client_id])
+                examples = spill.poison(self.task, examples, client_id)
         return BenignClient(self.task, examples, training, **identity)
 
     def attacks(self, client_id: int, server_round: int) -> bool:

@@ -102,6 +102,10 @@ class RobustStrategy(FlowerFedAvg):
         """Relative weights in the mean."""
         return np.ones(len(kept))
 
+    def remarks(self, kept: Updates) -> dict[int, str]:
+        """What the verdicts on rows of `kept` should add, such as why a weight is low."""
+        return {}
+
     def clip_bound(self, kept: Updates) -> float:
         if self.clip_norm == "median":
             return float(np.median(kept.norms))
@@ -186,11 +190,13 @@ class RobustStrategy(FlowerFedAvg):
         bound, weights, norms = self.clip_bound(kept), self.weigh(kept), kept.norms
         shrink = np.divide(bound, norms, out=np.ones(len(kept)), where=norms > bound)
         coefficients = shrink * weights / weights.sum()
-        clients = kept.clients.tolist()
+        clients, remarks = kept.clients.tolist(), self.remarks(kept)
         for row, client in enumerate(clients):
             reason = f"clipped to norm {bound:.4g}" if shrink[row] < 1 else "passed"
             if kept.counts[row] < (claim := cast(float, metrics[client][self.weighted_by_key])):
                 reason += f"; claims {claim} rows, counted as {kept.counts[row]:g}"
+            if row in remarks:
+                reason += f"; {remarks[row]}"
             self.verdicts[client] = Verdict(
                 "accepted", reason, float(norms[row]), float(coefficients[row])
             )

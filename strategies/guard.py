@@ -71,10 +71,20 @@ class Guard(RobustStrategy):
         return {row: findings[row][1] for row in worst}
 
     def weigh(self, kept: Updates) -> Floats:
-        clients, visits = np.unique(self.history["visitors"], return_counts=True)
-        excess = visits[np.searchsorted(clients, kept.clients)] - self.max_visits * visits.mean()
-        weights: Floats = 0.5 ** np.maximum(excess, 0)
+        visits, allowed = self._visits(kept)
+        weights: Floats = 0.5 ** np.maximum(visits - allowed, 0)
         return weights
+
+    def remarks(self, kept: Updates) -> dict[int, str]:
+        visits, allowed = self._visits(kept)
+        return {
+            row: f"weighed down for {visits[row]} recent rounds, where {allowed:.1f} count in full"
+            for row in np.flatnonzero(visits > allowed).tolist()
+        }
+
+    def _visits(self, kept: Updates) -> tuple[NDArray[np.intp], float]:
+        clients, visits = np.unique(self.history["visitors"], return_counts=True)
+        return visits[np.searchsorted(clients, kept.clients)], self.max_visits * visits.mean()
 
     def _distant(self, updates: Updates) -> Findings:
         # Colluders are close to each other, so the distance is to the nearest half.

@@ -31,6 +31,27 @@ def reply(node, tensors, count=10, **metrics):
     return Message(RecordDict(content), reply_to=request(node))
 
 
+def make_round(seed, scale, n=10, shapes=((70, 131), (5,), (), (0, 3), (3, 4100))):
+    """Updates that share a direction, but for the last two."""
+    rng = np.random.default_rng(seed)
+    weights = {f"t{i}": np.float32(rng.normal(size=shape)) for i, shape in enumerate(shapes)}
+    shared = {name: rng.normal(size=w.shape) for name, w in weights.items()}
+    clients = []
+    for i in range(n):
+        length, sign = scale * rng.uniform(0.5, 2), 1 if i < n - 2 else -2
+        clients.append(
+            {
+                name: np.float32(w + length * (sign * shared[name] + rng.normal(size=w.shape)))
+                for name, w in weights.items()
+            }
+        )
+    return weights, clients, rng.integers(40, 120, n).tolist()
+
+
+def replies_of(clients, counts):
+    return [reply(i, *pair) for i, pair in enumerate(zip(clients, counts, strict=True))]
+
+
 def aggregate(strategy, weights, replies, invited=None, server_round=1):
     nodes = invited or [message.metadata.src_node_id for message in replies]
     strategy.min_train_nodes = strategy.min_available_nodes = 1

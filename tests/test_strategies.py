@@ -8,31 +8,10 @@ import numpy as np
 import pytest
 from flwr.serverapp import strategy as flower
 from hdbscan import HDBSCAN
-from support import aggregate, flatten, reply
+from support import aggregate, flatten, make_round, replies_of, reply
 
-from fedlm_guard import FedAvg, Flame, MultiKrum, NormClipping, WeakDP
-from strategies import kernels
-
-
-def make_round(seed, scale, n=10, shapes=((70, 131), (5,), (), (0, 3), (3, 4100))):
-    """Updates that share a direction, but for the last two."""
-    rng = np.random.default_rng(seed)
-    weights = {f"t{i}": np.float32(rng.normal(size=shape)) for i, shape in enumerate(shapes)}
-    shared = {name: rng.normal(size=w.shape) for name, w in weights.items()}
-    clients = []
-    for i in range(n):
-        length, sign = scale * rng.uniform(0.5, 2), 1 if i < n - 2 else -2
-        clients.append(
-            {
-                name: np.float32(w + length * (sign * shared[name] + rng.normal(size=w.shape)))
-                for name, w in weights.items()
-            }
-        )
-    return weights, clients, rng.integers(40, 120, n).tolist()
-
-
-def replies_of(clients, counts):
-    return [reply(i, *pair) for i, pair in enumerate(zip(clients, counts, strict=True))]
+from fedlm_guard import FedAvg, Flame, Guard, Median, MultiKrum, NormClipping, WeakDP
+from strategies import chunks
 
 
 def clipped_mean(updates, bound):
@@ -90,7 +69,7 @@ RULES = {
 @pytest.mark.parametrize("seed", range(4))
 def test_matches_the_formula(rule, scale, seed, monkeypatch):
     if seed % 2:  # many chunks, which cut through tensors
-        monkeypatch.setattr(kernels, "CHUNK_VALUES", 1)
+        monkeypatch.setattr(chunks, "CHUNK_VALUES", 1)
     weights, clients, counts = make_round(seed, scale)
     build, formula = RULES[rule]
     arrays, _ = aggregate(build(scale), weights, replies_of(clients, counts))
@@ -114,7 +93,7 @@ def test_agrees_with_flower_on_well_scaled_input():
 
 @pytest.mark.parametrize("name", ["weak-dp", "flame", "after a screen"])
 def test_noise_has_the_stated_size(name, monkeypatch):
-    monkeypatch.setattr(kernels, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 1)
     weights, clients, counts = make_round(0, 0.1)
     updates = np.array([flatten(client) - flatten(weights) for client in clients])
     noisy, silent, sigma = {
@@ -142,13 +121,15 @@ def test_noise_follows_seed_and_round_and_is_secret_without_a_seed():
     assert len({result(1), result(1, 2), result(2), result(None), result(None)}) == 5
 
 
-@pytest.mark.parametrize("strategy", [FedAvg, NormClipping, WeakDP, MultiKrum, Flame])
+@pytest.mark.parametrize(
+    "strategy", [FedAvg, NormClipping, WeakDP, MultiKrum, Flame, Guard, Median]
+)
 def test_neither_arrival_order_nor_core_count_changes_a_bit(strategy, monkeypatch):
-    monkeypatch.setattr(kernels, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(chunks, "CHUNK_VALUES", 1)
     weights, clients, counts = make_round(1, 0.1)
     replies = replies_of(clients, counts)
     first, _ = aggregate(strategy(seed=0), weights, replies)
-    monkeypatch.setattr(kernels, "_cores", lambda: 7)
+    monkeypatch.setattr(chunks, "_cores", lambda: 7)
     second, _ = aggregate(strategy(seed=0), weights, replies[::-1])
     assert flatten(first).tobytes() == flatten(second).tobytes()
 
@@ -193,7 +174,7 @@ def test_each_tensor_keeps_its_type_and_order_of_values():
 
 
 def test_memory_stays_far_below_a_copy_of_the_updates(monkeypatch):
-    monkeypatch.setattr(kernels, "_cores", lambda: 2)
+    monkeypatch.setattr(chunks, "_cores", lambda: 2)
     weights = {"w": np.zeros(3_000_000, np.float32)}
     replies = [reply(i, {"w": weights["w"] + i}) for i in range(10)]
     tracemalloc.start()
@@ -213,7 +194,7 @@ def test_bad_options_are_named(options):
 
 def test_importing_strategies_loads_neither_transformers_nor_the_clients():
     code = (
-        "import sys; from fedlm_guard import FedAvg, NormClipping, WeakDP, MultiKrum, Flame; "
+        "import sys; from fedlm_guard import FedAvg, NormClipping, WeakDP, MultiKrum, Flame, Guard; "
         "assert not {'transformers', 'torch', 'clients'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
