@@ -16,6 +16,7 @@ from strategies.updates import unit_rows
 Mask = NDArray[np.bool_]
 
 SMALLEST_WINDOW = 8
+SMALLEST_DIRECTION_GROUP_WINDOW = 60  # In the first rounds, honest updates form groups too.
 FEWEST_CLIENTS = 4
 MAD_TO_SIGMA = 1.4826
 LEAST_SPREAD = 0.002  # of cosines
@@ -62,13 +63,14 @@ def echo_scores(
     others = clients[:, None] != clients
     directions = direction_likeness(sketches, rounds, others)
     scores = {"direction": partner_scores(directions)}
-    joint = standardised(directions)
+    if len(clients) >= SMALLEST_DIRECTION_GROUP_WINDOW:
+        scores["direction group"] = core_scores(directions)
     has_rows = (top_rows >= 0).any(axis=1)
     if len(np.unique(clients[has_rows])) >= FEWEST_CLIENTS:
         broad, sharp = token_likenesses(top_rows, others & has_rows & has_rows[:, None])
         scores |= {"tokens": partner_scores(sharp), "token group": core_scores(broad)}
-        joint += np.nan_to_num(standardised(np.sqrt(sharp)))
-    scores["group"] = core_scores(joint)
+        joint = standardised(directions) + np.nan_to_num(standardised(np.sqrt(sharp)))
+        scores["group"] = core_scores(joint)
     # The spread of a few values is a poor estimate, and often too small.
     caution = 1 + SMALLEST_WINDOW / len(clients)
     return {name: np.nan_to_num(score) / caution for name, score in scores.items()}

@@ -19,9 +19,10 @@ TOP_ROWS = 1024
 IDLE_TENSOR = 1 / 25  # of the tensor's usual share of an update's squared norm
 MOST_IDLE_SHARE = 0.03
 ECHOES = {  # the limit in deviations, and what passing it means
-    "tokens": (8.0, "moves the same rare tokens most as another client"),
+    "tokens": (11.0, "moves the same rare tokens most as another client"),
     "direction": (5.0, "moves in the same private direction as another client"),
     "token group": (3.5, "moves the same tokens as a tight group of clients"),
+    "direction group": (2.7, "moves in the direction of a tight group of clients"),
     "group": (3.5, "moves like a tight group of clients"),
 }
 
