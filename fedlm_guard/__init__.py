@@ -4,13 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from strategies.guard import Guard
-
     from clients.sanitizer import Sanitizer
     from strategies.alignins import AlignIns
     from strategies.fedavg import FedAvg
     from strategies.flame import Flame
     from strategies.foolsgold import FoolsGold
+    from strategies.guard import Guard
     from strategies.median import Median
     from strategies.multi_krum import MultiKrum
     from strategies.norm_clipping import NormClipping

@@ -5,12 +5,15 @@ import sys
 from enum import StrEnum
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedlm_guard.errors import ERROR_PREFIX, InputError
 from fedlm_guard.sanitize import sanitize
+
+if TYPE_CHECKING:
+    from fedlm_guard.run_folder import RunFolder
 
 app = typer.Typer(
     help="Train a language model across federated clients, under attack, behind a defence.",
@@ -73,16 +76,46 @@ def sweep(
 ) -> None:
     """Run a grid of settings and its controls, and compare them. Run it again to go on."""
     from fedlm_guard.engines.quiet import NO_TELEMETRY
+    from fedlm_guard.report.pages import write_run_page
+    from fedlm_guard.report.runs import load_runs
     from fedlm_guard.sweep.grid import place, read_grid
     from fedlm_guard.sweep.runner import run_cells
 
     os.environ.update(NO_TELEMETRY)
     cells = place(read_grid(file, assignments or []), output.absolute())
+    new = {cell.folder for cell in cells if not cell.folder.summary.exists()}
     failed = run_cells(cells, workers)
-    # REPORT
+    folders = [cell.folder for cell in cells]
+    for finished in load_runs(folders):
+        if finished.control and finished.folder in new:  # Now it can be drawn with its control.
+            write_run_page(finished)
+    if len(failed) < len(cells):
+        _compare(folders, output)
     if failed:
         causes = "".join(f"\n{cell.name}: {cause.strip()}" for cell, cause in failed.items())
         raise InputError(f"{len(failed)} of {len(cells)} cells failed.{causes}")
+
+
+@app.command()
+def report(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Run folders, or folders of them.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option(help="Where to write; by default the one DIR, or ./report.")
+    ] = None,
+) -> None:
+    """Compare runs in one page, with its tables as CSV and Markdown and figures as PNG and SVG."""
+    from fedlm_guard.report.runs import find_folders
+
+    _compare(find_folders(paths), output or (Path("report") if paths[1:] else paths[0]))
+
+
+def _compare(folders: "list[RunFolder]", output: Path) -> None:
+    from fedlm_guard.report.pages import write_comparison
+
+    print(*write_comparison(folders, output), sep="\n")
+    print(f"Report: {output.absolute() / 'report.html'}")
 
 
 app.command()(sanitize)

@@ -21,6 +21,8 @@ from fedlm_guard.errors import InputError, writing
 from fedlm_guard.evaluation import Evaluation, Scores
 from fedlm_guard.experiment import Experiment, task_class
 from fedlm_guard.federation import deployed_round, is_simulation, simulated_round
+from fedlm_guard.report.pages import write_run_page
+from fedlm_guard.report.runs import Run
 from fedlm_guard.round_grid import RoundGrid
 from fedlm_guard.run_folder import RunFolder
 from fedlm_guard.summary import is_evaluated, summarise
@@ -186,7 +188,7 @@ class Server:
         task.set_weights(task.from_record(self._arrays))
         with writing(folder.model):
             task.save(folder.model)
-        # REPORT
+        write_run_page(Run(folder, self.config, summary, self.records))
         folder.write(folder.summary, json.dumps(summary, indent=2) + "\n")
         return summary
 

@@ -1,0 +1,1 @@
+"""From run folders to a page, tables and figures."""
