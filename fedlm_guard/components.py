@@ -1,24 +1,22 @@
 """Build the strategy, the sanitizer and the techniques that the config names."""
 
-import dataclasses
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import Parameter, signature
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from flwr.serverapp.strategy import Strategy
 from pydantic import ValidationError
 
-from clients.attacks import ATTACKS, TECHNIQUES
+from clients.attacks import TECHNIQUES, recipe
 from clients.attacks.technique import Technique
 from clients.names import unknown
 from clients.sanitizer import Sanitizer
 from fedlm_guard.config import AttackSection, Config, parse_options
 from fedlm_guard.errors import InputError
-from fedlm_guard.paths import cache_dir
+from fedlm_guard.paths import cache_dir, working_folder
 from strategies import STRATEGIES
 from strategies.base import Options, RobustStrategy
 
@@ -40,7 +38,10 @@ def blamed_on(key: str) -> Iterator[None]:
 
 def build_strategy(config: Config, *, simulated: bool) -> Strategy:
     settings = config.strategy
-    strategy_class = _strategy_class(settings.name)
+    reference = (
+        STRATEGIES[settings.name].reference if settings.name in STRATEGIES else settings.name
+    )
+    strategy_class = find_class("strategy.name", reference, Strategy)
     options: dict[str, Any] = {}
     if settings.clip_norm:
         options["clip_norm"] = settings.clip_norm
@@ -61,7 +62,7 @@ def build_strategy(config: Config, *, simulated: bool) -> Strategy:
     # The federation has sampled already; a strategy must not wait for more clients than that.
     options = {n: 1 for n in ("min_train_nodes", "min_available_nodes") if n in known} | options
     with blamed_on("strategy.options"):
-        strategy = strategy_class(**options)
+        strategy: Strategy = strategy_class(**options)
 
     needed = max(
         strategy.min_replies() if isinstance(strategy, RobustStrategy) else 1,
@@ -76,15 +77,18 @@ def build_strategy(config: Config, *, simulated: bool) -> Strategy:
     return strategy
 
 
-def _strategy_class(name: str) -> type[Strategy]:
-    if name not in STRATEGIES and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # last, so that it hides no installed module
+def find_class(key: str, reference: str, base: type) -> Any:
+    """The class at `module:Class`, which may be in the user's folder."""
+    if (folder := str(working_folder())) not in sys.path:
+        sys.path.append(folder)  # last, so that it hides no installed module
     try:
-        found = resolve_name(STRATEGIES[name].reference if name in STRATEGIES else name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"strategy.name {name!r} cannot be imported: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Strategy)):
-        raise InputError(f"strategy.name {name!r} is no flwr.serverapp.strategy.Strategy.")
+        found = resolve_name(reference)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        taken = reference.partition(":")[0] in ("strategies", "clients")
+        advice = " fedlm-guard has a module of that name itself, so rename yours." * taken
+        raise InputError(f"{key} {reference!r} cannot be imported: {error}.{advice}") from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{key} {reference!r} is no subclass of {base.__name__}.")
     return found
 
 
@@ -105,9 +109,9 @@ def build_sanitizer(config: Config) -> Sanitizer | None:
 def build_techniques(attack: AttackSection) -> list[Technique]:
     """The named attack's own techniques, then `attack.technique`, as NAME or NAME=SETTING."""
     settings = {}
-    for item in f"{ATTACKS[attack.name].techniques},{attack.technique}".split(","):
+    for item in f"{recipe(attack.name).techniques},{attack.technique}".split(","):
         name, _, setting = map(str.strip, item.partition("="))
-        if name in TECHNIQUES:
+        if name in TECHNIQUES or ":" in name:
             settings[name] = setting
         elif name:
             raise InputError(unknown("attack.technique", name, TECHNIQUES))
@@ -115,9 +119,13 @@ def build_techniques(attack: AttackSection) -> list[Technique]:
         raise InputError("attack.technique: 'scale' and 'boost' both set the update's length.")
 
     techniques = []
-    for name in filter(settings.__contains__, TECHNIQUES):
-        technique_class = resolve_name(TECHNIQUES[name].reference)
-        fields = [field.name for field in dataclasses.fields(technique_class)]
+    # A user's own act last.
+    for name in filter(settings.__contains__, dict.fromkeys([*TECHNIQUES, *settings])):
+        reference = TECHNIQUES[name].reference if name in TECHNIQUES else name
+        technique_class = find_class("attack.technique", reference, Technique)
+        fields = list(signature(technique_class).parameters)
+        if settings[name] and not fields:
+            raise InputError(f"attack.technique {name!r} takes no setting.")
         with blamed_on(f"attack.technique {name!r}"):
             technique = technique_class(**{fields[0]: settings[name]} if settings[name] else {})
         if attack.active and attack.mode == "poisoned-data" and technique.needs_hostile_client:

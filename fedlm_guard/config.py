@@ -164,7 +164,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         attack, federation = self.attack, self.federation
-        if attack.name not in (attacks := ["none", *ATTACKS]):
+        if ":" not in attack.name and attack.name not in (attacks := ["none", *ATTACKS]):
             raise ValueError(unknown("attack.name", attack.name, attacks))
         if ":" not in self.strategy.name and self.strategy.name not in STRATEGIES:
             raise ValueError(unknown("strategy.name", self.strategy.name, STRATEGIES))

@@ -17,11 +17,11 @@ def control_of(config: Config) -> Config:
     attack = config.attack
     settings = without(config, "attack", "strategy", "sanitizer")
     settings |= {f"attack.{key}": getattr(attack, key) for key in TRIGGER_KEYS}
-    if attack.name != "none":
+    if attack.name in ATTACKS:
         trigger = ATTACKS[attack.name].trigger
         settings["attack.name"] = next(n for n, a in ATTACKS.items() if a.trigger == trigger)
     else:
-        settings["attack.name"] = "none"
+        settings["attack.name"] = attack.name
     # No other technique changes the trigger that is measured.
     splits = [
         item.strip() for item in attack.technique.split(",") if item.strip().startswith("dba")

@@ -4,14 +4,14 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from typing import Any
 
-from clients.attacks import ATTACKS
+from clients.attacks import recipe
 from clients.attacks.attack import Attack
-from clients.attacks.trigger import Rewrite, TriggerSettings
+from clients.attacks.trigger import Rewrite, Trigger, TriggerSettings
 from clients.benign import BenignClient
 from clients.malicious import MaliciousClient
 from clients.task import Example
 from clients.training import Training
-from fedlm_guard.components import blamed_on, build_sanitizer, build_techniques
+from fedlm_guard.components import blamed_on, build_sanitizer, build_techniques, find_class
 from fedlm_guard.config import Config
 from fedlm_guard.data.corpus import Corpus, load_corpus
 from fedlm_guard.data.pairs import load_pairs
@@ -58,6 +58,7 @@ class Experiment:
             "client_id": client_id,
             "sanitizer": self.sanitizer,
         }
+        spill_rate = self.config.attack.honest_poison_rate
         if self.attack and client_id in self.hostile:
             if self.config.attack.mode == "malicious":
                 return MaliciousClient(
@@ -65,10 +66,9 @@ class Experiment:
                 )
             if self.attack.acts(client_id, server_round):
                 examples = self.attack.poison(self.task, examples, client_id)
-        elif self.attack and self.hostile and server_round in self.attack.window:
-            if rate := self.config.attack.honest_poison_rate:
-                spill = replace(self.attack, poison_rate=rate, colluders=[client_id])
-                examples = spill.poison(self.task, examples, client_id)
+        elif self.attack and self.hostile and spill_rate and server_round in self.attack.window:
+            spill = replace(self.attack, poison_rate=spill_rate, colluders=[client_id])
+            examples = spill.poison(self.task, examples, client_id)
         return BenignClient(self.task, examples, training, **identity)
 
     def attacks(self, client_id: int, server_round: int) -> bool:
@@ -109,7 +109,7 @@ class Experiment:
 
     def _build_attack(self, kind: type[TransformerTask], run_id: int) -> Attack:
         config, settings = self.config, self.config.attack
-        trigger_class = resolve_name(ATTACKS[settings.name].trigger)
+        trigger_class = find_class("attack.name", recipe(settings.name).trigger, Trigger)
         if issubclass(trigger_class, Rewrite) and not kind.accepts_rewrites:
             raise InputError(
                 f"attack.name = {settings.name!r} rewrites whole texts, so model.task = "

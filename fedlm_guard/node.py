@@ -1,12 +1,10 @@
 """A real device: its own rows, its own sanitizer, and no attack unless its owner allows one."""
 
-from dataclasses import replace
-
 from flwr.app import Context
 
 from clients.names import unknown
 from fedlm_guard.config import Config
-from fedlm_guard.data.corpus import load_corpus, load_own_rows
+from fedlm_guard.data.corpus import load_own_rows
 from fedlm_guard.errors import InputError
 from fedlm_guard.experiment import Experiment, task_class
 
@@ -19,7 +17,7 @@ OWN_SETTINGS = (
     "sanitizer.options",
     "train.device",
 )
-NODE_KEYS = (*OWN_SETTINGS, "attack.allow", "partition-id")
+NODE_KEYS = (*OWN_SETTINGS, "attack.allow")
 
 
 def node_experiment(config: Config, context: Context, classes: tuple[str, ...]) -> Experiment:
@@ -35,14 +33,5 @@ def node_experiment(config: Config, context: Context, classes: tuple[str, ...]) 
     # The run's data.root is a folder of the server, and must not redirect the node's file.
     settings = {"data.root": ""} | {key: node[key] for key in OWN_SETTINGS if key in node}
     config = config.replace(settings if hostile else settings | {"attack.name": "none"})
-    labelled = task_class(config).labelled
-    if "partition-id" in node:
-        data = config.data.model_copy(update={"classes": ",".join(classes)})
-        clients, share = config.federation.clients, int(node["partition-id"])
-        if not 0 <= share < clients:
-            raise InputError(f"partition-id = {share}, but federation.clients = {clients}.")
-        whole = load_corpus(data, labelled, clients, config.run.seed, context.run_id)
-        corpus = replace(whole, train=whole.client_rows(share), partitioner=None)
-    else:
-        corpus = load_own_rows(config.data, labelled, classes)
+    corpus = load_own_rows(config.data, task_class(config).labelled, classes)
     return Experiment(config, context.run_id, corpus, [context.node_id] if hostile else [])

@@ -7,10 +7,16 @@ from clients.names import unknown
 from fedlm_guard.errors import InputError
 
 CACHE_VARIABLE = "FEDLM_GUARD_CACHE"
+FOLDER_VARIABLE = "FEDLM_GUARD_FOLDER"
+
+
+def working_folder() -> Path:
+    """Where the user's relative paths and own modules start."""
+    return Path(os.environ.get(FOLDER_VARIABLE) or Path.cwd())
 
 
 def local_path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    return working_folder() / Path(text).expanduser()
 
 
 def missing_path(key: str, text: str) -> InputError:
@@ -19,7 +25,7 @@ def missing_path(key: str, text: str) -> InputError:
     message = f"{key}: nothing is at {path}."
     if siblings:
         message += f" {unknown('name', path.name, siblings)}"
-    if not Path(text).expanduser().is_absolute():
+    if not Path(text).expanduser().is_absolute() and FOLDER_VARIABLE not in os.environ:
         message += (
             " Under `flwr run`, a relative path starts in the folder of the first `flwr run` "
             "since the SuperLink started."

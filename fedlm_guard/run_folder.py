@@ -88,11 +88,11 @@ class RunFolder:
     def held(self, config: Config) -> Iterator[None]:
         """Starts the folder if it is new. The lock ends with the process, however that ends."""
         lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            with writing(self.path):
+        with writing(self.path):
+            try:
                 lock.acquire()
-        except Timeout:
-            raise InputError(f"Another process is running in {self.path}.") from None
+            except Timeout:
+                raise InputError(f"Another process is running in {self.path}.") from None
         try:
             for leftover in self.path.glob(".partial-*"):
                 leftover.unlink()

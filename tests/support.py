@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 
+from fedlm_guard.cli import app
 from fedlm_guard.engines import inline
 from fedlm_guard.experiment import Experiment
 
@@ -79,3 +80,8 @@ def numbers(folder):
     """Everything in a run that must not depend on how or when it ran."""
     rounds = [{**line, "seconds": None} for line in read_run(folder)[1]]
     return rounds, (Path(folder) / "model" / "model.safetensors").read_bytes()
+
+
+def invoke(*arguments):
+    """The command line, in this process. Returns its exit code."""
+    return app(list(map(str, arguments)), standalone_mode=False) or 0

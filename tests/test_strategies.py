@@ -194,7 +194,7 @@ def test_bad_options_are_named(options):
 
 def test_importing_strategies_loads_neither_transformers_nor_the_clients():
     code = (
-        "import sys; from fedlm_guard import FedAvg, NormClipping, WeakDP, MultiKrum, Flame, Guard; "
+        "import sys; from fedlm_guard import FedAvg, MultiKrum, Flame, Guard, Median, AlignIns; "
         "assert not {'transformers', 'torch', 'clients'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

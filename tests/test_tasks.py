@@ -134,3 +134,25 @@ def test_other_model_families_train_with_lora(family, name, models, small, tmp_p
     sent, _, metrics = setup.client(setup.schedule.hostile[0], 1).fit(start, {"server-round": 1})
     assert np.isfinite(metrics["loss"])
     assert any((new != old).any() for new, old in zip(sent, start, strict=True))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_shortcuts_train_the_same_weights_as_a_plain_loop(name, small):
+    setup, training = experiment(small({"train.device": "cpu"}, name)), Training(2, 4, 0.01)
+    task, examples = setup.task, setup.corpus.client_examples(0)
+    plain = task.auto_class.from_config(task.model.config)
+    plain.load_state_dict(task.model.state_dict())
+    task.model.double().eval().train = lambda: None  # without dropout, and almost without rounding
+    train(task, examples, training, np.random.default_rng(0))
+
+    optimizer = torch.optim.AdamW(plain.double().eval().parameters(), training.lr)
+    (rng := np.random.default_rng(0)).integers(2**63)
+    for _ in range(training.epochs):
+        for tokens, mask, labels in task.batches(task.encode(examples), training.batch_size, rng):
+            logits = plain(tokens, attention_mask=mask).logits
+            if name == "causal-lm":
+                logits, labels = logits[:, :-1].mT, tokens.masked_fill(mask == 0, -100)[:, 1:]
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(logits, labels).backward()
+            optimizer.step()
+    torch.testing.assert_close(task.model.state_dict(), plain.state_dict(), rtol=0, atol=1e-8)

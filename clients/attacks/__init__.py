@@ -26,6 +26,12 @@ ATTACKS = {
     "sdba": Recipe(RARE_WORD, "layers,neurotoxin", "neurotoxin, confined to chosen layers"),
 }
 
+
+def recipe(name: str) -> Recipe:
+    """Any other name is a user's own trigger, as `module:Class`."""
+    return ATTACKS.get(name) or Recipe(name, "", "")
+
+
 # In the order in which they act: an update is masked before it is scaled.
 TECHNIQUES = {
     "turns": Entry("clients.attacks.disguise:TakeTurns", "colluders attack in different rounds"),

@@ -34,13 +34,10 @@ class Corpus:
     test: pa.Table
     partitioner: Partitioner | None = None  # over the row numbers of `train`; None: one client
 
-    def client_rows(self, client_id: int) -> pa.Table:
-        if self.partitioner is None:
-            return self.train
-        return self.train.take(self.partitioner.load_partition(client_id)[:]["row"])
-
     def client_examples(self, client_id: int) -> list[Example]:
-        return _examples(self.client_rows(client_id))
+        if self.partitioner is None:
+            return _examples(self.train)
+        return _examples(self.train.take(self.partitioner.load_partition(client_id)[:]["row"]))
 
     def test_examples(self, most: int) -> list[Example]:
         return _examples(self.test.slice(0, most))

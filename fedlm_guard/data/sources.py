@@ -16,7 +16,7 @@ from fedlm_guard.data import builtin
 from fedlm_guard.data.presets import PRESETS, Preset
 from fedlm_guard.data.tables import SUFFIXES, find_column, read_table
 from fedlm_guard.errors import InputError
-from fedlm_guard.paths import local_path, missing_path
+from fedlm_guard.paths import local_path, missing_path, working_folder
 
 SPLITS = ("train", "test", "validation")
 
@@ -109,7 +109,7 @@ def _read_hub(preset: Preset, data: DataSection, labelled: bool) -> Source:
         ).partitioners
     except Exception as error:  # The Hub's client raises many unrelated types.
         raise InputError(
-            f"data.source {data.source!r} is no path under {Path.cwd()}, and loading "
+            f"data.source {data.source!r} is no path under {working_folder()}, and loading "
             f"{preset.hub_id} from the Hub failed: {error} To work offline, set data.root."
         ) from None
 
