@@ -99,12 +99,8 @@ def run_case(name, args):
     seconds = interleaved({"one read": partial(read_once, clients), **calls}, args.repeats)
 
     parameters = sum(int(np.prod(shape)) for shape in shapes)
-    print(
-        f"\n{name}: {parameters:,} parameters in {len(shapes)} tensors, {4 * parameters / MB:.0f} MB"
-    )
-    print(
-        f"{'':21}{'seconds':>8}{'ns/value':>9}{'/ read':>7}{'peak MB':>8}  times as fast as Flower's"
-    )
+    print(f"\n{name}: {parameters:,} values in {len(shapes)} tensors, {4 * parameters / MB:.0f} MB")
+    print(f"{'':21}{'seconds':>8}{'ns/value':>9}{'/ read':>7}{'peak MB':>8}  against Flower's")
     for key, took in seconds.items():
         peak, ratios = "", []
         if key in own:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -56,7 +57,7 @@ class Server:
             self._arrays = task.to_record(task.get_weights())
         self.records: list[dict[str, Any]] = []
         self.initial: Scores = {}
-        self._setup = self._seconds
+        self._setup: dict[str, float] = self._seconds
 
     @property
     def can_resume(self) -> bool:
@@ -205,8 +206,14 @@ class Server:
 
     def _point_to_idle_gpu(self) -> None:
         devices = {entry.get("device") for entry in self.records[0]["clients"]}
-        if self._simulated and self._task.device.type == "cuda" and "cpu" in devices:
+        if not self._simulated or self.config.train.device == "cpu" or "cpu" not in devices:
+            return
+        if self._task.device.type == "cuda":
             progress.say(f"Flower hides the GPU from the clients. To use it, add {GPU_FLAG}")
+        elif shutil.which("nvidia-smi"):
+            progress.say(
+                "This machine has a GPU driver, but torch sees no GPU. Install a CUDA build."
+            )
 
     @contextmanager
     def _timed(self, phase: str) -> Iterator[None]:

@@ -65,7 +65,7 @@ def echo_scores(
     scores = {"direction": partner_scores(directions)}
     if len(clients) >= SMALLEST_DIRECTION_GROUP_WINDOW:
         scores["direction group"] = core_scores(directions)
-    has_rows = (top_rows >= 0).any(axis=1)
+    has_rows = np.asarray((top_rows >= 0).any(axis=1))
     if len(np.unique(clients[has_rows])) >= FEWEST_CLIENTS:
         broad, sharp = token_likenesses(top_rows, others & has_rows & has_rows[:, None])
         scores |= {"tokens": partner_scores(sharp), "token group": core_scores(broad)}

@@ -6,7 +6,7 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 from flwr.simulation import run_simulation
 
-from fedlm_guard import FedAvg, Flame, MultiKrum, NormClipping, WeakDP
+from fedlm_guard import FedAvg, Flame, Guard, MultiKrum, NormClipping, WeakDP
 
 client, server = ClientApp(), ServerApp()
 
@@ -25,7 +25,7 @@ def train(message, context):
 
 @server.main()
 def main(grid, context):
-    for rule in (FedAvg, NormClipping, WeakDP, MultiKrum, Flame):
+    for rule in (FedAvg, NormClipping, WeakDP, MultiKrum, Flame, Guard):
         strategy = rule(min_train_nodes=5, fraction_evaluate=0.0)
         result = strategy.start(grid, ArrayRecord([np.zeros(50)]), num_rounds=2)
         print("RESULT", rule.__name__, result.arrays.to_numpy_ndarrays()[0].mean())

@@ -1,4 +1,6 @@
 import json
+import socket
+import time
 from pathlib import Path
 from secrets import randbits
 from unittest.mock import Mock
@@ -85,3 +87,16 @@ def numbers(folder):
 def invoke(*arguments):
     """The command line, in this process. Returns its exit code."""
     return app(list(map(str, arguments)), standalone_mode=False) or 0
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return result

@@ -9,33 +9,19 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import time
 from contextlib import suppress
 
 import psutil
 import pytest
 import tomli_w
 import yaml
-from support import ROOT, read_run
+from support import ROOT, free_port, read_run, wait_for
 
 from fedlm_guard.engines.quiet import quiet_environment
 from fedlm_guard.engines.reaper import reaping
 
 SERVICES = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())["services"]
 CONTAINER_HOME = "/home/fedlm/"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return result
 
 
 class Compose:
@@ -123,7 +109,7 @@ def test_four_nodes_train_on_their_own_files_behind_guard(small, tmp_path):
         ]
         outsider = json.loads(json.dumps(SERVICES["node1"]).replace("keys/node1", "keys/node5"))
         assert compose.start("outsider", outsider).wait(120) != 0
-        assert "not registered" in compose.log("outsider")
+        assert "Failed to activate SuperNode" in compose.log("outsider")
 
         assert "Successfully started" in compose.flwr("run", ROOT, "-c", file)
         wait_for((folder / "rounds.jsonl").exists)

@@ -10,13 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 import tomli_w
-from support import ROOT, numbers, run
+from support import ROOT, numbers, run, wait_for
 
 from fedlm_guard.engines.quiet import NO_TELEMETRY, quiet_environment
 from fedlm_guard.engines.superlink import private_superlink
 
 COMMAND = Path(sysconfig.get_path("scripts")) / "fedlm-guard"
-ON_CPU = {"strategy.name": "flame", "train.device": "cpu"}
+ON_CPU = {"strategy.name": "guard", "train.device": "cpu"}
 
 
 def write(config, path):
@@ -25,8 +25,17 @@ def write(config, path):
 
 
 def running_in(folder):
-    processes = psutil.process_iter(["cwd", "cmdline"])
-    return [p.info["cmdline"] for p in processes if p.info["cwd"] == str(folder)]
+    """Processes in that folder, or in a private one of a run that started since it was made."""
+    since = folder.parent.stat().st_ctime - 1
+    return [
+        p.info["cmdline"]
+        for p in psutil.process_iter(["cwd", "cmdline", "create_time"])
+        if p.info["cwd"] == str(folder)
+        or (
+            Path(p.info["cwd"] or "").name.startswith("fedlm-guard-")
+            and p.info["create_time"] > since
+        )
+    ]
 
 
 @pytest.fixture
@@ -38,7 +47,10 @@ def reference(small):
 
 def test_the_flower_engine_gives_the_inline_numbers_and_leaves_nothing(small, reference, tmp_path):
     (home := tmp_path / "home").mkdir()
-    write(small(ON_CPU), tmp_path / "small.toml")
+    write(small(ON_CPU | {"model.name": "my-model"}), tmp_path / "small.toml")
+    (tmp_path / "my-model").symlink_to(small().model.name)
+    for name in ("strategies", "clients"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module')")
     plain = {k: v for k, v in os.environ.items() if k not in {*NO_TELEMETRY, "FLWR_HOME"}}
     subprocess.run(
         [COMMAND, "run", "small.toml", "--output", "relative"],
@@ -79,14 +91,15 @@ def test_a_failed_run_prints_one_message_and_exits_non_zero(tmp_path):
     assert running_in(tmp_path) == list(tmp_path.iterdir()) == []
 
 
-def test_an_interrupted_run_leaves_no_process(small, tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_process(stop, small, tmp_path):
     file = write(small({"run.rounds": 10_000}), tmp_path / "small.toml")
     with subprocess.Popen([COMMAND, "run", file], cwd=tmp_path, stdout=subprocess.PIPE) as process:
         started = any(line.startswith(b"Round") for line in process.stdout)
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(stop)
     assert started
     assert process.returncode != 0
-    assert running_in(tmp_path) == []
+    wait_for(lambda: not running_in(tmp_path), 20 * (stop == signal.SIGKILL))
 
 
 def test_strategies_run_in_an_app_that_knows_nothing_else_of_this_project(tmp_path):
@@ -99,8 +112,17 @@ def test_strategies_run_in_an_app_that_knows_nothing_else_of_this_project(tmp_pa
     )
     means = dict(line.split()[1:] for line in result.stdout.splitlines() if "RESULT" in line)
     assert {name: float(mean) for name, mean in means.items()} == pytest.approx(
-        {"FedAvg": 41.6, "WeakDP": 41.6, "NormClipping": 2, "MultiKrum": 2, "Flame": 2}, abs=0.1
+        {"FedAvg": 41.6, "WeakDP": 41.6, "NormClipping": 2, "MultiKrum": 2, "Flame": 2, "Guard": 2},
+        abs=0.1,
     ), result.stderr
+
+
+def test_a_module_that_hides_one_of_ours_is_named(tmp_path):
+    (tmp_path / "strategies.py").touch()
+    command = [sys.executable, "-c", "from fedlm_guard import Guard"]
+    assert (
+        "Rename it" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    )
 
 
 def test_list_names_every_kind_without_importing_torch_or_flower():

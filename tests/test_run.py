@@ -124,7 +124,7 @@ def test_failing_and_slow_clients_are_recorded_and_the_run_goes_on(small, monkey
     ],
 )
 def test_a_bad_setting_fails_before_anything_is_written(changes, message, small, capsys):
-    config = small(changes)
+    config = small({"strategy.name": "multi-krum"} | changes)
     assert not inline.run(config)
     (line,) = capsys.readouterr().out.splitlines()
     assert message in line

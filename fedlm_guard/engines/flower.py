@@ -9,17 +9,19 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import tomli_w
+from joblib import cpu_count
 
 from fedlm_guard.config import Config
 from fedlm_guard.engines.superlink import private_superlink
-from fedlm_guard.errors import ERROR_PREFIX
+from fedlm_guard.errors import ERROR_PREFIX, InputError
 from fedlm_guard.paths import local_path
 from fedlm_guard.run_folder import RunFolder
 
 PATH_KEYS = ("data.source", "data.root", "model.name", "attack.pairs", "attack.generator")
-CLIENTS_PER_GPU = 2
+MOST_CLIENTS_PER_GPU = 2
 # Notices about the private SuperLink and Ray, on which the user cannot act. Shown on failure.
 FLOWER_CHATTER = re.compile(
     r"^\s*$|^\S*INFO |^Flower configuration|^Using SuperLink|^Successfully |simulated SuperNodes"
@@ -30,9 +32,13 @@ FLOWER_CHATTER = re.compile(
 def run(config: Config) -> bool:
     """Whether the run finished. If not, it has said why."""
     folder = RunFolder.of(config)
-    settings = config.flat()
-    # Flower's processes get another home folder, where "~" would mean something else.
-    expanded = {k: str(local_path(v)) for k in PATH_KEYS if (v := str(settings[k])).startswith("~")}
+    paths = {key: str(config.flat()[key]) for key in PATH_KEYS}
+    # Flower's processes get another home folder, and a cluster's another working folder too.
+    expanded = {
+        key: str(local_path(path))
+        for key, path in paths.items()
+        if path.startswith("~") or (path and _on_cluster() and local_path(path).exists())
+    }
     config = config.replace(
         expanded | {"run.resume" if config.run.resume else "run.output": str(folder.path)}
     )
@@ -40,13 +46,14 @@ def run(config: Config) -> bool:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
 
     print("Starting Flower and Ray...", flush=True)
+    resources = _resources(config)
     with (
         TemporaryDirectory(prefix="fedlm-guard-", ignore_cleanup_errors=True) as home,
         private_superlink(Path(home), "--disable-runtime-dependency-installation") as environment,
     ):
         app = _write_app(Path(home) / "fedlm-guard", config)
         with subprocess.Popen(
-            ["flwr", "run", app, "--stream", "--federation-config", _resources(config)],
+            ["flwr", "run", app, "--stream", "--federation-config", resources],
             env=environment | {"PYTHONUNBUFFERED": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -97,15 +104,35 @@ def _write_app(folder: Path, config: Config) -> Path:
 
 
 def _resources(config: Config) -> str:
-    import torch
-    from joblib import cpu_count
+    """Flower's federation settings, so that the clients spread over all cores and GPUs."""
+    per_round, threads = config.federation.per_round, config.train.threads
+    if _on_cluster():
+        import ray
 
-    per_round = config.federation.per_round
+        cluster: Any = ray
+        try:
+            with cluster.init(logging_level="ERROR"):
+                resources = cluster.cluster_resources()
+        except ConnectionError as error:
+            raise InputError(f"RAY_ADDRESS names no running cluster: {error}") from None
+        cores, gpus = (int(resources.get(kind, 0)) for kind in ("CPU", "GPU"))
+    else:
+        import torch
+
+        cores, gpus = cpu_count(), torch.cuda.device_count()
     # More workers than a round has clients would only load more copies of the model.
-    workers = max(1, min(per_round, cpu_count() // config.train.threads))
-    resources = f"num-supernodes={per_round} client-resources-num-cpus=1"
-    if config.train.device != "cpu" and torch.cuda.device_count():
-        resources += f" client-resources-num-gpus={1 / CLIENTS_PER_GPU}"
-    return (
-        resources if os.environ.get("RAY_ADDRESS") else f"{resources} init-args-num-cpus={workers}"
-    )
+    workers = max(1, min(per_round, cores // threads))
+    settings = [f"num-supernodes={per_round}"]
+    if _on_cluster():
+        settings.append(f"client-resources-num-cpus={threads}")
+    else:
+        settings += ["client-resources-num-cpus=1", f"init-args-num-cpus={workers}"]
+    if gpus and config.train.device != "cpu":
+        # Ray fills one GPU before it takes the next, so a share too small leaves some idle.
+        share = 1 / max(1, min(MOST_CLIENTS_PER_GPU, workers // gpus))
+        settings.append(f"client-resources-num-gpus={share}")
+    return " ".join(settings)
+
+
+def _on_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS"))

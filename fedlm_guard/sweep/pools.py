@@ -114,14 +114,18 @@ class RayPool:
     def __init__(self, workers: int | None, threads: int) -> None:
         import ray
 
-        ray.init(logging_level="ERROR", log_to_driver=False)
-        resources = ray.cluster_resources()
+        self._ray: Any = ray
+        self._ray.init(logging_level="ERROR", log_to_driver=False)
+        resources = self._ray.cluster_resources()
         self.size = workers or max(1, int(resources.get("CPU", 1)) // threads)
         self.running: dict[Any, Job] = {}
-        self._ray: Any = ray
         share = 1 / -(-self.size // int(resources["GPU"])) if resources.get("GPU") else 0
         self._task = self._ray.remote(
-            num_cpus=threads, num_gpus=share, max_retries=0, scheduling_strategy="SPREAD"
+            num_cpus=threads,
+            num_gpus=share,
+            max_retries=0,
+            max_calls=0,
+            scheduling_strategy="SPREAD",
         )(_attempt)
 
     def start(self, job: Job) -> None:
