@@ -47,16 +47,11 @@ def summarise(
     }
 
 
-def level_before(asr: Sequence[float | None], start: int) -> float:
-    """The mean of the last evaluated rounds before `start`. `asr[0]` is the initial model's."""
-    return fmean([rate for rate in asr[:start] if rate is not None][-SMOOTHED_ROUNDS:])
-
-
 def lifespan(asr: Sequence[float], start: int, end: int) -> tuple[int, bool]:
     """Rounds after `end` until ASR above its level before `start` has halved, and whether the
-    run ended first. `asr[r]` is round r's.
+    run ended first. `asr[r]` is round r's, and `asr[0]` the initial model's.
     """
-    baseline = level_before(asr, start)
+    baseline = fmean(asr[max(0, start - SMOOTHED_ROUNDS) : start])
     excess = asr[end] - baseline
     if excess <= 0:
         return 0, False

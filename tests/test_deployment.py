@@ -121,6 +121,7 @@ def test_four_nodes_train_on_their_own_files_behind_guard(small, tmp_path):
 
         for process in (*nodes[1:], link):
             process.terminate()
+            process.wait(60)
         wait_for(lambda: not compose.running(), 60)
 
     summary, rounds = read_run(folder)

@@ -56,6 +56,12 @@ def test_the_verdict_weighs_a_run_against_its_control(asr, verdict, tmp_path, ca
     )
 
 
+@pytest.mark.parametrize(("asr", "fate"), [(0.25, "stayed out"), (0.5, "got in")])
+def test_without_a_control_the_verdict_is_a_guess(asr, fate, tmp_path, capsys):
+    invoke("report", write_run(tmp_path / "a", {}, asr))
+    assert capsys.readouterr().out.startswith(f"The backdoor probably {fate}")
+
+
 @pytest.mark.parametrize("other", [{"run.seed": 1}, {"attack.trigger": "zz"}, {"train.lr": 0.1}])
 def test_a_control_of_another_experiment_is_not_used(other, tmp_path):
     write_run(tmp_path / "a", {}, 0.9)
@@ -106,7 +112,9 @@ def test_each_run_writes_its_own_page(small):
     run(config := small(changes | {"run.rounds": 8, "run.evaluate-every": 2}))
     page = Path(config.run.output, "report.html").read_text()
     assert page.index('class="verdict"') < page.index("<img")
-    assert all(part in page for part in ("Attack success", "hostile", "readability", "aggregation"))
+    assert all(
+        part in page for part in ("Attack success", "poisoned", "readability", "aggregation")
+    )
 
 
 def test_what_is_no_run_is_named(tmp_path):

@@ -28,8 +28,8 @@ Y_LABELS = {"asr": "ASR, %", "accuracy": "Accuracy, %", "perplexity": "Perplexit
 FATES = {  # by whether it attacked, and whether it was accepted
     (False, True): ("honest, accepted", "0.75", "."),
     (False, False): ("honest, left out", "tab:orange", "x"),
-    (True, False): ("hostile, left out", "tab:blue", "x"),
-    (True, True): ("hostile, accepted", "tab:red", "o"),
+    (True, False): ("{}, left out", "tab:blue", "x"),
+    (True, True): ("{}, accepted", "tab:red", "o"),
 }
 
 
@@ -70,7 +70,7 @@ def clients(run: Run) -> Figure:
         {e["client"] for _, e in entries}, key=lambda client: (client in hostile, client)
     )
     height = {client: position for position, client in enumerate(order)}
-    axes = _axes("Round", "Clients, hostile ones on top" if hostile else "Clients")
+    axes = _axes("Round", f"Clients, {run.role} ones on top" if hostile else "Clients")
     for fate, (label, colour, marker) in FATES.items():
         points = [
             (number, height[entry["client"]])
@@ -78,7 +78,7 @@ def clients(run: Run) -> Figure:
             if (entry["attacking"], entry["status"] == "accepted") == fate
         ]
         if points:
-            label += f" ({len(points)})"
+            label = f"{label.format(run.role)} ({len(points)})"
             axes.plot(*np.transpose(points), marker, color=colour, markersize=4, label=label)
     axes.set_yticks([])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -53,7 +53,8 @@ def write_comparison(folders: Sequence[RunFolder], output: Path) -> list[str]:
             prefix = f"{run.name}: " * (len(shown) > 1)
             sections += [replace(s, title=prefix + s.title) for s in _run_sections(run)]
         sections.append(Section("All runs", "Figures in percent.", [tables.all_runs(settings)]))
-        page = _render(f"fedlm-guard: {len(runs)} run(s)", verdict, sections)
+        subject = f"{len(runs)} runs" if runs[1:] else runs[0].name
+        page = _render(f"fedlm-guard: {subject}", verdict, sections)
         _export(sections, output / FILES)
     _write(output / "report.html", page.encode())
     return verdict
@@ -75,7 +76,7 @@ def _run_sections(run: Run) -> list[Section]:
     return [
         Section("By round", about, figures=by_round),
         Section(
-            "Who was left out, and why", "Hostile updates that got through are red.", [verdicts]
+            "Who was left out, and why", "An attack's updates that got through are red.", [verdicts]
         )
         if verdicts.rows
         else Section("Who was left out, and why", "Nobody."),

@@ -48,6 +48,11 @@ class Run:
         return any(entry["attacking"] for line in self.rounds for entry in line["clients"])
 
     @property
+    def role(self) -> str:
+        """What to call a client that attacks."""
+        return "hostile" if self.config.attack.mode == "malicious" else "poisoned"
+
+    @property
     def defended(self) -> bool:
         return self.defence != "fedavg"
 

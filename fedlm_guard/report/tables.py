@@ -73,7 +73,12 @@ def all_runs(settings: Sequence[Setting]) -> Table:
     header += ["Accuracy or perplexity", "Cost", "Attackers rejected", "Honest rejected", "Folder"]
     rows = []
     for setting in settings:
-        for (attack, defence), runs in setting.cells.items():
+        controls = {run.folder: run for a in setting.attacks for run in setting.controls(a)}
+        cells = [
+            ((f"control, {r.config.attack.name} trigger", r.defence), [r])
+            for r in controls.values()
+        ]
+        for (attack, defence), runs in [*cells, *setting.cells.items()]:
             for run in runs:
                 shares = (
                     percent(run.summary[f"{who}-rejected"]) for who in ("attackers", "honest")
@@ -97,7 +102,7 @@ def verdicts(run: Run) -> Table:
         [
             str(n),
             str(e["client"]),
-            "hostile" if e["attacking"] else "honest",
+            run.role if e["attacking"] else "honest",
             e["status"],
             e["reason"],
         ]

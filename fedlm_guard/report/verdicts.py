@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from fedlm_guard.report.comparison import Setting, mean
 from fedlm_guard.report.runs import TOLERATED_EXCESS, Run
-from fedlm_guard.summary import level_before
 
 ADD_CONTROL = "For a firm answer, report it together with a control (attack.clients = 0)."
 
@@ -29,21 +28,15 @@ def run_verdict(run: Run) -> list[str]:
         rate = "" if run.asr is None else f", and the trigger's ASR is {run.asr:.1f}%"
         return [f"{known}{rate}; {outcome}."]
     if run.excess is not None:
-        excess, against, advice = run.excess, "the control", []
-    else:
-        curve = dict(zip(*run.curve("asr"), strict=True))
-        rates = [curve.get(number) for number in range(len(run.rounds) + 1)]
-        excess = run.asr - (before := level_before(rates, run.config.attack.start))
-        against, advice = "its level before the attack", [ADD_CONTROL]
-        if before > 50 and run.asr > 50:  # A barely trained model may always give the target.
-            return [
-                f"ASR is {run.asr:.1f}%, but was high before the attack too; {outcome}.",
-                *advice,
-            ]
+        excess, against, doubt, advice = run.excess, "the control", "", []
+    else:  # Without a backdoor, a classifier's ASR is roughly its share of mistakes.
+        excess = run.asr - (0 if run.generative else 100 - run.utility)
+        against = "chance" if run.generative else "the model's error rate"
+        doubt, advice = "probably ", [ADD_CONTROL]
     fate = "got in" if excess > TOLERATED_EXCESS else "stayed out"
     side = "above" if excess >= 0 else "below"
     figure = f"ASR is {run.asr:.1f}%, {abs(excess):.1f} points {side} {against}"
-    return [f"The backdoor {fate}: {figure}; {outcome}.", *advice]
+    return [f"The backdoor {doubt}{fate}: {figure}; {outcome}.", *advice]
 
 
 def comparison_verdict(settings: Sequence[Setting]) -> list[str]:
@@ -79,7 +72,7 @@ def comparison_verdict(settings: Sequence[Setting]) -> list[str]:
             sentence += f", with {kind} {_cost(rank(defence)[1], runs[0].generative)}"
         sentences.append(f"{sentence}.")
     if idle:
-        sentences.append(f"{idle} attack(s) failed even with no defence, and are not counted.")
+        sentences.append(f"Attacks that failed even with no defence are not counted: {idle}.")
     return sentences or ["No attacked run has a control (attack.clients = 0) to be judged against."]
 
 
