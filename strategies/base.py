@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt, validate_call
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from strategies import kernels
-from strategies.chunks import Chunk, Round, Values
+from strategies.chunks import Chunk, Round, Values, single_threaded_blas
 from strategies.kernels import Floats
 from strategies.layout import Layout, MalformedReply, Tensors
 from strategies.replies import believe, merge_metrics, read_arrays, read_metrics
@@ -146,7 +146,8 @@ class RobustStrategy(FlowerFedAvg):
             raise RuntimeError("Call configure_train first: updates need the global weights.")
         self.verdicts = dict.fromkeys(self._invited, Verdict("dropped", "no reply in time"))
         self.skipped = None
-        result = self._aggregate(server_round, self._layout, replies)
+        with single_threaded_blas():
+            result = self._aggregate(server_round, self._layout, replies)
         for client, verdict in self.verdicts.items():
             if verdict.status in ("rejected", "dropped"):
                 log(INFO, "\t> Node %d %s: %s", client, verdict.status, verdict.reason)

@@ -76,7 +76,7 @@ class Round:
             with np.errstate(all="ignore"):
                 return visit(stripe, self._chunks(spans[stripe::STRIPES]))
 
-        with _blas().limit(limits=1), ThreadPoolExecutor(_cores()) as pool:
+        with ThreadPoolExecutor(_cores()) as pool:
             yield from pool.map(run, range(min(STRIPES, len(spans))))
 
     def _chunks(self, spans: Sequence[Span]) -> Iterator[Chunk]:
@@ -95,6 +95,11 @@ class Round:
             padded = span.size + -span.size % BLOCK
             buffer[:, span.size : padded] = 0
             yield Chunk(span, _put(buffer[:, :padded], self.device), self.device)
+
+
+def single_threaded_blas() -> Any:
+    """The sweep has threads of its own, and BLAS's would go on spinning while clients train."""
+    return _blas().limit(limits=1)
 
 
 @cache

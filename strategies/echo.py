@@ -48,10 +48,16 @@ def token_likenesses(top_rows: NDArray[Any], compared: Mask) -> list[Floats]:
     update, rank = np.nonzero(listed)
     _, column, holders = np.unique(top_rows[listed], return_inverse=True, return_counts=True)
     rarity = 1 - holders[column] / listed.any(axis=1).sum()
-    features = np.zeros((len(top_rows), len(holders)), np.float32)
-    features[update, column] = np.log((top_rows.shape[1] + 1) / (rank + 1)) * rarity
-    views = (unit_rows(features**power)[:, holders > 1] for power in (1, 2))
-    return [np.where(compared, view @ view.T, np.nan).astype(np.float64) for view in views]
+    weights = np.log((top_rows.shape[1] + 1) / (rank + 1)) * rarity
+    # A row that only one update has adds to that update's length, and to no product.
+    shared, places = holders[column] > 1, np.cumsum(holders > 1)[column] - 1
+    likenesses = []
+    for values in (weights, weights**2):
+        lengths = np.sqrt(np.bincount(update, values**2))[update]
+        units = np.zeros((len(top_rows), (holders > 1).sum()), np.float32)
+        units[update[shared], places[shared]] = (values / np.where(lengths > 0, lengths, 1))[shared]
+        likenesses.append(np.where(compared, units @ units.T, np.nan).astype(np.float64))
+    return likenesses
 
 
 def echo_scores(

@@ -101,7 +101,9 @@ class TopRows(Statistic):
     def result(self, total: NDArray[np.float64]) -> NDArray[Any]:
         top = np.full((len(self._squares), self._count), -1, np.int32)
         for row, squares in zip(top, self._squares, strict=True):
-            order = np.argsort(-squares, kind="stable")[: self._count]
-            order = order[squares[order] > 0]
+            beyond = len(squares) - self._count
+            least = np.partition(squares, beyond)[beyond] if beyond > 0 else 0
+            moved = np.flatnonzero((squares >= least) & (squares > 0))
+            order = moved[np.argsort(-squares[moved], kind="stable")[: self._count]]
             row[: len(order)] = order
         return top
