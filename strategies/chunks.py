@@ -20,6 +20,7 @@ from strategies.layout import Layout, Span, Tensors
 
 BLOCK = 4096  # products summed in the model's precision before float64 takes over
 CHUNK_VALUES = 1_400_000  # over all clients: about 5 MB for each thread
+MANY_CLIENTS = 40
 STRIPES = 16  # fixed, so that sums and noise do not depend on the number of cores
 
 Values = Any  # a NumPy array, or a torch tensor on the strategy's device
@@ -68,7 +69,10 @@ class Round:
 
     def sweep(self, visit: Callable[[int, Iterator[Chunk]], T]) -> Iterator[T]:
         """What `visit` makes of each stripe's number and chunks, in the order of the stripes."""
-        width = BLOCK * max(1, CHUNK_VALUES // (BLOCK * len(self.replies)))
+        n = len(self.replies)
+        # Among many clients, short rows would have the threads wait for the interpreter's lock.
+        budget = CHUNK_VALUES * (3 if n > MANY_CLIENTS else 1)
+        width = BLOCK * max(1, budget // (BLOCK * n))
         spans = list(self.layout.spans(width))
 
         def run(stripe: int) -> T:

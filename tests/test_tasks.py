@@ -6,6 +6,7 @@ from support import experiment
 
 from clients.task import Example
 from clients.training import Training, train
+from fedlm_guard.tasks import shortcuts
 
 TASKS = ["classification", "causal-lm"]
 
@@ -119,7 +120,8 @@ def test_bf16_trains_float32_weights_to_nearly_the_same_loss(name, small):
         ("gpt_neox", "causal-lm"),
     ],
 )
-def test_other_model_families_train_with_lora(family, name, models, small, tmp_path):
+def test_other_model_families_train_with_lora(family, name, models, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(shortcuts, "NARROWEST_UNPADDED", 1)
     tokenizer = transformers.AutoTokenizer.from_pretrained(models[name])
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.AutoConfig.for_model(
@@ -137,7 +139,8 @@ def test_other_model_families_train_with_lora(family, name, models, small, tmp_p
 
 
 @pytest.mark.parametrize("name", TASKS)
-def test_shortcuts_train_the_same_weights_as_a_plain_loop(name, small):
+def test_shortcuts_train_the_same_weights_as_a_plain_loop(name, small, monkeypatch):
+    monkeypatch.setattr(shortcuts, "NARROWEST_UNPADDED", 1)
     setup, training = experiment(small({"train.device": "cpu"}, name)), Training(2, 4, 0.01)
     task, examples = setup.task, setup.corpus.client_examples(0)
     plain = task.auto_class.from_config(task.model.config)

@@ -19,7 +19,7 @@ from fedlm_guard.config import Config
 from fedlm_guard.errors import InputError
 from fedlm_guard.tasks.hardware import choose_device, reuse_freed_memory, uses_bf16
 from fedlm_guard.tasks.models import load_model
-from fedlm_guard.tasks.shortcuts import narrowed_embedding
+from fedlm_guard.tasks.shortcuts import narrowed_embedding, skipping_padding
 from strategies.layout import Slot
 
 LENGTH_JITTER = 0.2  # so that rows of similar length meet other rows in each epoch
@@ -121,7 +121,10 @@ class TransformerTask(ABC):
             waiting = waiting[size:]
 
     def _logits(self, batch: Batch) -> torch.Tensor:
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16),
+            skipping_padding(self.model, batch.mask),
+        ):
             logits: torch.Tensor = self.model(batch.tokens, attention_mask=batch.mask).logits
         return logits.to(self.model.dtype)
 

@@ -1,14 +1,18 @@
 """Work that a model can leave out without changing what it learns or predicts."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 # Encoders with BERT's layers, whose classifier reads the first token alone.
 READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
+# Models in which only attention, under its mask, carries anything from one token to another.
+IGNORE_PADDING = (*READ_FIRST_TOKEN, "distilbert", "gpt2", "llama")
+NARROWEST_UNPADDED = 512  # In a narrower model, moving the tokens costs what it saves.
 
 
 def finish_first_token_only(model: Any) -> None:
@@ -19,6 +23,34 @@ def finish_first_token_only(model: Any) -> None:
 
 def _first_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return tuple(states[:, :1] for states in inputs)
+
+
+@contextmanager
+def skipping_padding(model: Any, mask: Tensor) -> Iterator[None]:
+    """Linear layers work on real tokens only. A GPU would lose more by the extra steps."""
+    config, real = model.config, mask.flatten()
+
+    def gather(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
+        packed.append(inputs[0].shape[:-1] == mask.shape)
+        return inputs[0].flatten(0, 1).index_select(0, places) if packed[-1] else None
+
+    def scatter(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
+        if not packed.pop():
+            return None
+        padded = output.new_zeros(len(real), output.shape[-1]).index_copy_(0, places, output)
+        return padded.view(*mask.shape, -1)
+
+    with ExitStack() as hooks:
+        worthwhile = (
+            config.model_type in IGNORE_PADDING and config.hidden_size >= NARROWEST_UNPADDED
+        )
+        if worthwhile and mask.is_cpu and not real.all():
+            places, packed = real.nonzero()[:, 0], list[bool]()
+            for layer in model.base_model.modules():
+                if isinstance(layer, nn.Linear | Conv1D):
+                    hooks.enter_context(layer.register_forward_pre_hook(gather))
+                    hooks.enter_context(layer.register_forward_hook(scatter))
+        yield
 
 
 @contextmanager
