@@ -53,6 +53,5 @@ def deployed_round(
         time.sleep(NODE_POLL_SECONDS)
     order = stream(config.run.seed, "sampling", server_round).permutation(len(nodes))
     chosen = sorted(nodes[index] for index in order[: federation.per_round])
-    return RoundGrid(
-        grid, {node: node for node in chosen}, {"round": server_round, "classes": list(classes)}
-    )
+    assignment = {"round": server_round, "classes": list(classes)}
+    return RoundGrid(grid, {node: node for node in chosen}, assignment, config.run.timeout)

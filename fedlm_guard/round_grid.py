@@ -22,9 +22,17 @@ class RoundGrid(Grid):
 
     `nodes` maps each client to its node. In a simulation node ids are random, and clients share
     nodes. Through this grid any Flower strategy sees stable ids, and replies in their order.
+    A request expires after `lifetime` seconds, so that a lagging node works on no stale round.
     """
 
-    def __init__(self, grid: Grid, nodes: dict[int, int], assignment: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        nodes: dict[int, int],
+        assignment: dict[str, Any],
+        lifetime: float | None = None,
+    ) -> None:
+        self._lifetime = lifetime
         self._grid = grid
         self._assignment = assignment
         self._client_at = {client: client for client in nodes}  # by the id that a strategy sees
@@ -50,6 +58,7 @@ class RoundGrid(Grid):
             self.invited.add(client := self._client_at[address])
             metadata = copy(message.metadata)
             metadata.dst_node_id = self.nodes[client]
+            metadata.ttl = self._lifetime or metadata.ttl
             # A copy of each config record, since a mod may edit it and nodes may share a process.
             configs = {k: ConfigRecord(dict(v)) for k, v in message.content.config_records.items()}
             configs[ASSIGNMENT] = ConfigRecord({"client": client, **self._assignment})
@@ -66,14 +75,15 @@ class RoundGrid(Grid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterable[Message]:
         waiting = set(self.push_messages(messages))
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        began = time.monotonic()
+        deadline = began + (float("inf") if timeout is None else timeout)
         replies = []
         while waiting:
             arrived = list(self.pull_messages(waiting))
             if time.monotonic() > deadline:
                 break
             if not arrived:
-                time.sleep(POLL_SECONDS)
+                time.sleep(min(1, POLL_SECONDS + (time.monotonic() - began) / 100))
             replies += arrived
             waiting -= {reply.metadata.reply_to_message_id for reply in arrived}
         return sorted(replies, key=lambda reply: reply.metadata.src_node_id)

@@ -93,6 +93,17 @@ def test_only_the_first_of_cells_that_share_rounds_trains(sweep_file, tmp_path, 
     assert (len(trained), [cell.folder.rounds_done() for cell in attacked]) == (2, [2, 2])
 
 
+def test_cells_that_a_kill_left_at_different_rounds_do_not_share(sweep_file, tmp_path):
+    cells = place(
+        read_grid(sweep_file('attack.name = ["badnet", "addsent"]'), []), tmp_path / "out"
+    )
+    behind, ahead = (cell for cell in cells if cell.config.attack.active)
+    jobs.advance([ahead], 1)
+    ahead.folder.rounds.unlink()
+    jobs.advance([behind, ahead], 2)
+    assert (behind.folder.rounds_done(), ahead.folder.rounds_done()) == (0, 1)
+
+
 def test_a_dead_cell_is_listed_and_a_restart_runs_only_that(
     sweep_file, tmp_path, monkeypatch, capsys
 ):

@@ -78,9 +78,10 @@ def place(configs: Iterable[Config], output: Path) -> list[Cell]:
         with suppress(InputError):
             folder = RunFolder(file.parent)
             known[_identity(folder.read_config())] = folder
+    distinct = {_identity(config): config for config in configs}
     return [
-        Cell(config, known.get(_identity(config)) or RunFolder(output / _name(config)))
-        for config in configs
+        Cell(config, known.get(identity) or RunFolder(output / _name(config)))
+        for identity, config in distinct.items()
     ]
 
 

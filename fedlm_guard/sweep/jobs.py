@@ -35,6 +35,8 @@ def advance(cells: Sequence[Cell], last_round: int) -> None:
                 server.folder.rounds.unlink(missing_ok=True)
                 server.folder.checkpoint.unlink(missing_ok=True)
             server.begin()
+        if len({len(server.records) for server in servers}) > 1:
+            return  # A kill left a checkpoint ahead of its records. They are mended: plan anew.
         while len(leader.records) < last_round:
             leader.train_round()
             for done, follower in enumerate(followers, 1):
