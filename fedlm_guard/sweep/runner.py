@@ -47,8 +47,12 @@ def _check(cells: Sequence[Cell], pool: Pool) -> set[str]:
 
 
 def _run(cells: Sequence[Cell], sharing: set[str], pool: Pool) -> dict[Cell, str]:
-    order = {cell: position for position, cell in enumerate(cells)}
-    waiting, failed, ended = _plan(cells, sharing), dict[Cell, str](), 0
+    order = {cell: number for number, cell in enumerate(cells)}
+
+    def position(job: Job) -> int:
+        return min(order[cell] for cell in job.cells)
+
+    waiting, failed, ended = sorted(_plan(cells, sharing), key=position), dict[Cell, str](), 0
     began, at_start = time.monotonic(), _rounds_left(cells, sharing)
     with tqdm(total=at_start, unit="round", disable=None, leave=False, smoothing=0) as bar:
         for finished in _drain(waiting, pool):
@@ -59,7 +63,7 @@ def _run(cells: Sequence[Cell], sharing: set[str], pool: Pool) -> dict[Cell, str
                     failed[job.cells[0]] = outcome.error
                 else:
                     waiting += _plan(job.cells, sharing)
-            waiting.sort(key=lambda job: min(order[cell] for cell in job.cells))
+            waiting.sort(key=position)
             left = _rounds_left([cell for cell in cells if cell not in failed], sharing)
             bar.update(at_start - left - bar.n)
             seconds = round((time.monotonic() - began) * left / max(at_start - left, 1))
