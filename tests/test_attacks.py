@@ -216,6 +216,10 @@ def test_the_archaic_rewriter_swaps_whole_words():
 @pytest.mark.parametrize("technique", TECHNIQUES)
 def test_every_technique_changes_the_update_of_any_task(task, rank, technique, small):
     changes = {"attack.name": "addsent", "model.lora-rank": rank, "attack.poison-rate": 1}
+    if rank and technique in ("frozen", "level"):
+        with pytest.raises(InputError, match="needs trained embeddings"):
+            experiment(small(changes | {"attack.technique": technique}, task)).prepare_attack()
+        return
     plain, _ = hostile_update(small(changes, task))
     shaped, _ = hostile_update(small(changes | {"attack.technique": technique}, task))
     assert np.isfinite(flat(shaped)).all()
@@ -263,7 +267,9 @@ def test_schedules(pool, per_round, small):
     rounds = {r: schedule.sample(r) for r in range(1, 301)}
     assert {len(set(clients)) for clients in rounds.values()} == {10}
     assert [rounds[1], rounds[2]] == [control.sample(1), control.sample(2)]
-    attackers = [sum(schedule.attacks(c, r) for c in rounds[r]) for r in rounds]
+    attackers = [
+        sum(r in config.window and c in schedule.hostile for c in rounds[r]) for r in rounds
+    ]
     assert attackers[:2] == [0, 0]
     if per_round:
         assert set(attackers[2:]) == {10 if pool == 100 else min(pool, per_round)}
@@ -278,3 +284,24 @@ def test_schedules(pool, per_round, small):
 )
 def test_lifespan_counts_rounds_until_the_excess_halves(after, expected):
     assert lifespan([0.2, 0.2, 0.6, *after], start=2, end=3) == expected
+
+
+def test_colluders_take_turns(small):
+    setup = experiment(small({"attack.technique": "turns", "run.rounds": 4}))
+    turns = [[setup.attacks(client, r) for r in range(1, 5)] for client in setup.hostile]
+    assert turns == [[False, True, False, True], [True, False, True, False]]
+
+
+def test_disguises_do_what_they_say(small):
+    table = list(experiment(small()).task.parameters).index(
+        "bert.embeddings.word_embeddings.weight"
+    )
+    plain, frozen, level, noisy = (
+        hostile_update(small({"attack.technique": technique}))[0]
+        for technique in ("boost=1", "frozen", "level", "noise")
+    )
+    assert not list(frozen.values())[table].any()
+    before, after = (np.linalg.norm(list(u.values())[table], axis=1) for u in (plain, level))
+    assert after.max() == pytest.approx(np.median(before[before > 0.05 * before.max()]), rel=1e-3)
+    added = np.linalg.norm(flat(noisy) - flat(plain))
+    assert added == pytest.approx(np.linalg.norm(flat(plain)), rel=1e-3)

@@ -27,12 +27,20 @@ signal.pause()
 """
 WITNESS = """
 import os, ray
-from fedlm_guard import Technique
+from fedlm_guard import Insertion, Technique
+
+def note():
+    with open(os.path.join(os.path.dirname(__file__), "places"), "a") as file:
+        print(ray.get_runtime_context().get_node_id(), *ray.get_gpu_ids(), file=file)
 
 class Witness(Technique):
     def start(self):
-        with open(os.path.join(os.path.dirname(__file__), "places"), "a") as file:
-            print(ray.get_runtime_context().get_node_id(), *ray.get_gpu_ids(), file=file)
+        note()
+
+class Word(Insertion):
+    def phrases(self):
+        note()
+        return ["cf"]
 """
 WATCHED = {"attack.technique": "witness:Witness", "attack.clients": 10, "attack.per-round": 0}
 
@@ -60,7 +68,7 @@ def cluster():
 
 
 def command(cluster, config, *arguments):
-    """Returns the node and GPU of each attacking client."""
+    """Returns the nodes and GPUs on which a witness ran."""
     home, environment = cluster
     (home / "run.toml").write_text(tomli_w.dumps(config.model_dump(by_alias=True)))
     (home / "places").write_text("")
@@ -79,7 +87,7 @@ def test_clients_train_on_both_nodes_and_both_gpus(cluster, small):
 
 def test_a_sweeps_cells_run_on_both_nodes(cluster, small, tmp_path):
     (cluster[0] / "sweep.toml").write_text('base = "run.toml"\ntrain.epochs = [1, 2]')
-    config = small(WATCHED | {"run.output": ""})
+    config = small({"attack.name": "witness:Word", "run.output": ""})
     places = command(cluster, config, "sweep", "sweep.toml", "--output", tmp_path / "cells")
     assert len({node for node, _ in places}) == 2
     assert len(list(tmp_path.glob("cells/*/summary.json"))) == 4

@@ -70,7 +70,7 @@ def campaign(strategy, federation, attack, per_round=2, rounds=8, **sizes):
     ("attack", "skewed", "reason"),
     [
         ("tokens", False, "moves"),
-        ("tokens", True, "tokens"),
+        ("tokens", True, "moves"),
         ("direction", False, "moves"),
         ("frozen", True, "idle"),
         ("loud", True, "as far"),

@@ -45,6 +45,10 @@ class FrozenEmbeddings(ChosenLayers):
 
     pattern: re.Pattern[str] = re.compile(f"^(?!.*({EMBEDDINGS}))")
 
+    def check(self, task: Task) -> None:
+        _need_embeddings("frozen", task)
+        super().check(task)
+
 
 @dataclass
 class LevelRows(Technique):
@@ -55,8 +59,7 @@ class LevelRows(Technique):
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.5
 
     def check(self, task: Task) -> None:
-        if not any(re.search(EMBEDDINGS, name) for name in task.parameters):
-            raise ValueError("technique 'level' needs trained embeddings, which LoRA has not")
+        _need_embeddings("level", task)
 
     def finish(self) -> None:
         parameters = self.foothold.task.parameters
@@ -67,3 +70,8 @@ class LevelRows(Technique):
         if len(touched := lengths[lengths > TOUCHED * lengths.max()]):
             bound = touched.quantile(self.quantile)
             parameters[name].copy_(start + update * bound / lengths.clamp(min=bound))
+
+
+def _need_embeddings(technique: str, task: Task) -> None:
+    if not any(re.search(EMBEDDINGS, name) for name in task.parameters):
+        raise ValueError(f"technique {technique!r} needs trained embeddings, which LoRA has not")
