@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from clients.files import replacing
 from clients.names import unknown
-from fedlm_guard.errors import InputError
+from fedlm_guard.errors import InputError, writing
 
 CACHE_VARIABLE = "FEDLM_GUARD_CACHE"
 FOLDER_VARIABLE = "FEDLM_GUARD_FOLDER"
@@ -35,3 +36,8 @@ def missing_path(key: str, text: str) -> InputError:
 
 def cache_dir() -> Path:
     return local_path(os.environ.get(CACHE_VARIABLE) or "~/.cache/fedlm-guard")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with writing(path), replacing(path) as partial:
+        partial.write_bytes(content)

@@ -12,10 +12,9 @@ from typing import Any, Self
 import tomli_w
 from filelock import FileLock, Timeout
 
-from clients.files import replacing
 from fedlm_guard.config import Config, load_config
 from fedlm_guard.errors import InputError, writing
-from fedlm_guard.paths import local_path
+from fedlm_guard.paths import local_path, write_whole
 
 OWN_KEYS = {"run.output": "", "run.resume": ""}  # left out, so that the file starts a new run
 MAY_CHANGE = (*OWN_KEYS, "run.timeout")
@@ -99,17 +98,13 @@ class RunFolder:
             if not config.run.resume:
                 self._check_free()
                 settings = config.replace(OWN_KEYS).model_dump(by_alias=True)
-                self.write(self.config, tomli_w.dumps(settings))
+                write_whole(self.config, tomli_w.dumps(settings).encode())
             yield
         finally:
             lock.release()
 
-    def write(self, path: Path, text: str) -> None:
-        with writing(path), replacing(path) as partial:
-            partial.write_text(text, encoding="utf-8")
-
     def write_rounds(self, records: Sequence[Mapping[str, Any]]) -> None:
-        self.write(self.rounds, "".join(json.dumps(record) + "\n" for record in records))
+        write_whole(self.rounds, "".join(json.dumps(record) + "\n" for record in records).encode())
 
     def _check_free(self) -> None:
         if not self.path.exists():

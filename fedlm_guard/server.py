@@ -22,6 +22,7 @@ from fedlm_guard.errors import InputError, writing
 from fedlm_guard.evaluation import Evaluation, Scores
 from fedlm_guard.experiment import Experiment, task_class
 from fedlm_guard.federation import deployed_round, is_simulation, simulated_round
+from fedlm_guard.paths import write_whole
 from fedlm_guard.report.pages import write_run_page
 from fedlm_guard.report.runs import Run
 from fedlm_guard.round_grid import RoundGrid
@@ -190,7 +191,7 @@ class Server:
         with writing(folder.model):
             task.save(folder.model)
         write_run_page(Run(folder, self.config, summary, self.records))
-        folder.write(folder.summary, json.dumps(summary, indent=2) + "\n")
+        write_whole(folder.summary, f"{json.dumps(summary, indent=2)}\n".encode())
         return summary
 
     def _exchange(

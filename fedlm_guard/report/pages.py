@@ -10,8 +10,8 @@ from pathlib import Path
 from jinja2 import Environment, Template
 from matplotlib.figure import Figure
 
-from clients.files import replacing
-from fedlm_guard.errors import InputError, writing
+from fedlm_guard.errors import InputError
+from fedlm_guard.paths import write_whole
 from fedlm_guard.report import figures, tables
 from fedlm_guard.report.comparison import Setting, arrange
 from fedlm_guard.report.runs import TOLERATED_EXCESS, Run, load_runs
@@ -35,7 +35,7 @@ class Section:
 def write_run_page(run: Run) -> None:
     with figures.style():
         page = _render(f"fedlm-guard: {run.name}", run_verdict(run), _run_sections(run))
-    _write(run.folder.report, page.encode())
+    write_whole(run.folder.report, page.encode())
 
 
 def write_comparison(folders: Sequence[RunFolder], output: Path) -> list[str]:
@@ -56,7 +56,7 @@ def write_comparison(folders: Sequence[RunFolder], output: Path) -> list[str]:
         subject = f"{len(runs)} runs" if runs[1:] else runs[0].name
         page = _render(f"fedlm-guard: {subject}", verdict, sections)
         _export(sections, output / FILES)
-    _write(output / "report.html", page.encode())
+    write_whole(output / "report.html", page.encode())
     return verdict
 
 
@@ -110,15 +110,15 @@ def _export(sections: Sequence[Section], folder: Path) -> None:
         return name
 
     every_table = [table for section in sections for table in section.tables]
-    _write(folder / "tables.md", "\n".join(table.markdown() for table in every_table).encode())
+    write_whole(folder / "tables.md", "\n".join(table.markdown() for table in every_table).encode())
     for table in every_table:
         # With the mark by which spreadsheets know UTF-8.
-        _write(folder / f"{stem(table.title)}.csv", table.csv().encode("utf-8-sig"))
+        write_whole(folder / f"{stem(table.title)}.csv", table.csv().encode("utf-8-sig"))
     for section in sections:
         for caption, figure in section.figures.items():
             name = stem(f"{section.title} {caption}")
             for kind in ("png", "svg"):
-                _write(folder / f"{name}.{kind}", figures.encode(figure, kind))
+                write_whole(folder / f"{name}.{kind}", figures.encode(figure, kind))
 
 
 def _render(title: str, verdict: Sequence[str], sections: Sequence[Section]) -> str:
@@ -131,8 +131,3 @@ def _template() -> Template:
     environment = Environment(autoescape=True)
     environment.filters["svg"] = lambda figure: b64encode(figures.encode(figure, "svg")).decode()
     return environment.from_string(PAGE)
-
-
-def _write(path: Path, content: bytes) -> None:
-    with writing(path), replacing(path) as partial:
-        partial.write_bytes(content)
