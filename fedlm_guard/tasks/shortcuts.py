@@ -13,6 +13,7 @@ READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
 # Models in which only attention, under its mask, carries anything from one token to another.
 IGNORE_PADDING = (*READ_FIRST_TOKEN, "distilbert", "gpt2", "llama")
 NARROWEST_UNPADDED = 512  # In a narrower model, moving the tokens costs what it saves.
+VOCABULARY_BLOCK = 1024
 
 
 def finish_first_token_only(model: Any) -> None:
@@ -57,8 +58,33 @@ def skipping_padding(model: Any, mask: Tensor) -> Iterator[None]:
 def logits_at(model: Any, positions: Tensor) -> Iterator[None]:
     """A language model's head, its widest layer, scores only where `positions` is true."""
     head = model.get_output_embeddings()
-    with head.register_forward_pre_hook(lambda _, inputs: inputs[0][positions][None]):
+    plain = type(head) is nn.Linear and head.bias is None and positions.is_cpu
+
+    def score(states: Tensor) -> Any:
+        if plain and not torch.is_autocast_enabled("cpu"):
+            product: Any = _VocabularyProduct
+            return product.apply(states[positions], head.weight)[None]
+        return forward(states[positions])[None]
+
+    forward, head.forward = head.forward, score
+    try:
         yield
+    finally:
+        head.forward = forward
+
+
+class _VocabularyProduct(torch.autograd.Function):
+    """A wide linear layer. A CPU is a third faster on blocks that stay in its cache."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(states, weight)
+        return torch.cat([states @ block.T for block in weight.split(VOCABULARY_BLOCK)], dim=1)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None]:
+        states, weight = context.saved_tensors
+        return gradient @ weight, gradient.T @ states if weight.requires_grad else None
 
 
 class TouchedRows(nn.Module):
@@ -87,15 +113,31 @@ def narrowed_embedding(model: Any, tokens: Tensor, decay: float) -> Iterator[Non
     if type(full) is not nn.Embedding or not full.weight.requires_grad:
         yield
     elif head is not None and head.weight is full.weight:
-        full.sparse = True  # Its gradient is added to the head's, row by row.
-        try:
+        with _embedding_by(model, _sparse_twin(full)):
             yield
-        finally:
-            full.sparse = False
     else:
-        model.set_input_embeddings(narrow := TouchedRows(full, tokens))
-        try:
+        with _embedding_by(model, narrow := TouchedRows(full, tokens)):
             yield
-        finally:
-            model.set_input_embeddings(full)
         full.weight.detach().mul_(decay)[tokens] = narrow.weight.detach()
+
+
+def _sparse_twin(tied: nn.Embedding) -> nn.Embedding:
+    """Shares the table, and adds its gradient to the head's in place, where autograd would copy."""
+    twin = nn.Embedding(*tied.weight.shape, tied.padding_idx, sparse=True, _weight=tied.weight.data)
+
+    def hand_over(weight: Tensor) -> None:
+        tied.weight.grad += weight.grad  # type: ignore[operator]  # The head's comes first.
+        weight.grad = None
+
+    twin.weight.register_post_accumulate_grad_hook(hand_over)  # type: ignore[no-untyped-call]
+    return twin
+
+
+@contextmanager
+def _embedding_by(model: Any, stand_in: nn.Module) -> Iterator[None]:
+    full = model.get_input_embeddings()
+    model.set_input_embeddings(stand_in)
+    try:
+        yield
+    finally:
+        model.set_input_embeddings(full)
