@@ -10,6 +10,7 @@ from support import aggregate, flatten, make_round, replies_of, reply
 import strategies
 from fedlm_guard import RLR, AlignIns, FoolsGold, Median, TrimmedMean
 from strategies import STRATEGIES, chunks
+from strategies.trimmed_mean import LARGEST_NETWORK, middle_mean
 
 WITH_TABLE = ((70, 131), (400, 33), (5,), (3, 4100))
 
@@ -116,3 +117,13 @@ def test_a_reply_with_nan_changes_nothing_for_the_others(name):
     clean, _ = aggregate(build(seed=0), weights, replies_of(clients, counts))
     dirty, _ = aggregate(build(seed=0), weights, [*replies_of(clients, counts), reply(99, broken)])
     assert flatten(clean).tobytes() == flatten(dirty).tobytes()
+
+
+@pytest.mark.parametrize("n", [*range(1, 35), 100, LARGEST_NETWORK, LARGEST_NETWORK + 1])
+def test_any_number_of_clients_is_put_in_order(n):
+    rng = np.random.default_rng(n)
+    # A network that sorts all zeros and ones sorts anything.
+    updates = np.hstack([rng.random((n, 2000)) < rng.random(2000), rng.normal(size=(n, 50))])
+    for cut in {0, n // 5, (n - 1) // 2}:
+        mean = middle_mean(chunks.Chunk(None, updates, None), np.full(n, 1 / n), cut)
+        np.testing.assert_allclose(mean, np.sort(updates, 0)[cut : n - cut].mean(0), atol=1e-12)
