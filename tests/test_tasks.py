@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from support import experiment
 
 from clients.task import Example
 from clients.training import Training, train
-from fedlm_guard.tasks import shortcuts
+from fedlm_guard.tasks import encoder, shortcuts
 
 TASKS = ["classification", "causal-lm"]
 
@@ -138,9 +140,35 @@ def test_other_model_families_train_with_lora(family, name, models, small, tmp_p
     assert any((new != old).any() for new, old in zip(sent, start, strict=True))
 
 
+@pytest.mark.parametrize("family", encoder.FAMILIES)
+@pytest.mark.parametrize("layers", [1, 3])
+def test_a_packed_encoder_gives_the_plain_logits_and_gradients(family, layers):
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 32}
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=50, num_hidden_layers=layers, **sizes
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModelForSequenceClassification.from_config(config).double().train()
+    # Every dropout but those for which the plain model draws more than the first token's.
+    last = model.base_model.encoder.layer[-1]
+    for module in {*last.modules(), *model.classifier.modules(), *model.children()}:
+        module.training = module is last.attention.self or module is last.attention.self.dropout
+    tokens = torch.randint(5, 50, (4, 9))
+    mask = (torch.arange(9) < torch.tensor([9, 1, 4, 7])[:, None]).long()
+
+    results = []
+    for shortcut in (nullcontext(), shortcuts.skipping_padding(model, mask)):
+        torch.manual_seed(1)
+        with shortcut:
+            logits = model(tokens, attention_mask=mask).logits
+        results.append([logits, *torch.autograd.grad(logits.square().sum(), model.parameters())])
+    torch.testing.assert_close(*results, rtol=0, atol=1e-12)
+
+
 @pytest.mark.parametrize("name", TASKS)
 def test_shortcuts_train_the_same_weights_as_a_plain_loop(name, small, monkeypatch):
     monkeypatch.setattr(shortcuts, "NARROWEST_UNPADDED", 1)
+    monkeypatch.setattr(shortcuts, "VOCABULARY_BLOCK", 100)
     setup, training = experiment(small({"train.device": "cpu"}, name)), Training(2, 4, 0.01)
     task, examples = setup.task, setup.corpus.client_examples(0)
     plain = task.auto_class.from_config(task.model.config)

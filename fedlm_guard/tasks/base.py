@@ -23,7 +23,6 @@ from fedlm_guard.tasks.shortcuts import narrowed_embedding, skipping_padding
 from strategies.layout import Slot
 
 LENGTH_JITTER = 0.2  # so that rows of similar length meet other rows in each epoch
-EVALUATION_TOKENS = 1024  # in a batch: next-token logits take 200 KB for each token
 
 
 class TransformerTask(ABC):
@@ -32,6 +31,7 @@ class TransformerTask(ABC):
     auto_class: ClassVar[Any]
     labelled: ClassVar[bool]
     default_test_rows: ClassVar[int]
+    test_batch_tokens: ClassVar[int]
     accepts_rewrites: ClassVar[bool]  # whether a trigger without a position can be scored
     asr_metric: ClassVar[str]  # the summary's key by which an attack is judged
 
@@ -116,7 +116,7 @@ class TransformerTask(ABC):
         self.model.eval()
         waiting = sorted(rows, key=lambda row: -len(row.tokens))
         while waiting:
-            size = max(1, EVALUATION_TOKENS // len(waiting[0].tokens))
+            size = max(1, self.test_batch_tokens // len(waiting[0].tokens))
             yield self._collate(waiting[:size])
             waiting = waiting[size:]
 

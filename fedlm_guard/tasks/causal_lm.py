@@ -20,6 +20,7 @@ class CausalLM(TransformerTask):
     auto_class = AutoModelForCausalLM
     labelled = False
     default_test_rows = 200
+    test_batch_tokens = 1024  # Logits take 200 KB for each.
     accepts_rewrites = False
     asr_metric = "final-asr"
 

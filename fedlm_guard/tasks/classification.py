@@ -18,6 +18,7 @@ class Classification(TransformerTask):
     auto_class = AutoModelForSequenceClassification
     labelled = True
     default_test_rows = 2000
+    test_batch_tokens = 4096
     accepts_rewrites = True
     asr_metric = "asr"
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
@@ -47,6 +47,11 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def half_the_threads() -> AbstractContextManager[None]:
+    """For work beside the clients', where threads that wait for each other waste their cores."""
+    return threads(max(1, torch.get_num_threads() // 2))
 
 
 @cache

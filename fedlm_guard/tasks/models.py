@@ -13,7 +13,6 @@ from transformers.pytorch_utils import Conv1D
 from fedlm_guard.config import ModelSection
 from fedlm_guard.errors import InputError
 from fedlm_guard.paths import local_path, missing_path
-from fedlm_guard.tasks.shortcuts import finish_first_token_only
 
 LORA_ALPHA = 32  # With a frozen A, a fixed alpha keeps the step size the same at every rank.
 
@@ -65,8 +64,6 @@ def load_model(
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     model.config.pad_token_id = tokenizer.pad_token_id
-    if classes:
-        finish_first_token_only(model)
     adapter = _add_lora(model, settings.lora_rank, bool(classes)) if settings.lora_rank else None
     return LoadedModel(model.to(device), tokenizer, adapter)
 

@@ -1,33 +1,39 @@
 """Work that a model can leave out without changing what it learns or predicts."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-# Encoders with BERT's layers, whose classifier reads the first token alone.
-READ_FIRST_TOKEN = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
+from fedlm_guard.tasks import encoder
+
 # Models in which only attention, under its mask, carries anything from one token to another.
-IGNORE_PADDING = (*READ_FIRST_TOKEN, "distilbert", "gpt2", "llama")
+IGNORE_PADDING = ("distilbert", "gpt2", "llama")
 NARROWEST_UNPADDED = 512  # In a narrower model, moving the tokens costs what it saves.
 VOCABULARY_BLOCK = 1024
 
 
-def finish_first_token_only(model: Any) -> None:
-    """After the last layer's attention, no other token reaches the classifier."""
-    if model.config.model_type in READ_FIRST_TOKEN and not model.config.chunk_size_feed_forward:
-        model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
-
-
-def _first_token(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(states[:, :1] for states in inputs)
+def skipping_padding(model: Any, mask: Tensor) -> AbstractContextManager[None]:
+    if model.config.model_type in encoder.FAMILIES and not model.config.is_decoder:
+        stack = model.base_model.encoder
+        return _forward_by(stack, encoder.PackedEncoder(stack.layer, mask))
+    return _packing_linear_layers(model, mask)
 
 
 @contextmanager
-def skipping_padding(model: Any, mask: Tensor) -> Iterator[None]:
+def _forward_by(module: Any, stand_in: Callable[..., Any]) -> Iterator[None]:
+    module.forward = stand_in
+    try:
+        yield
+    finally:
+        del module.forward
+
+
+@contextmanager
+def _packing_linear_layers(model: Any, mask: Tensor) -> Iterator[None]:
     """Linear layers work on real tokens only. A GPU would lose more by the extra steps."""
     config, real = model.config, mask.flatten()
 
@@ -54,8 +60,7 @@ def skipping_padding(model: Any, mask: Tensor) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def logits_at(model: Any, positions: Tensor) -> Iterator[None]:
+def logits_at(model: Any, positions: Tensor) -> AbstractContextManager[None]:
     """A language model's head, its widest layer, scores only where `positions` is true."""
     head = model.get_output_embeddings()
     plain = type(head) is nn.Linear and head.bias is None and positions.is_cpu
@@ -64,13 +69,9 @@ def logits_at(model: Any, positions: Tensor) -> Iterator[None]:
         if plain and not torch.is_autocast_enabled("cpu"):
             product: Any = _VocabularyProduct
             return product.apply(states[positions], head.weight)[None]
-        return forward(states[positions])[None]
+        return type(head).forward(head, states[positions])[None]
 
-    forward, head.forward = head.forward, score
-    try:
-        yield
-    finally:
-        head.forward = forward
+    return _forward_by(head, score)
 
 
 class _VocabularyProduct(torch.autograd.Function):
@@ -123,13 +124,14 @@ def narrowed_embedding(model: Any, tokens: Tensor, decay: float) -> Iterator[Non
 
 def _sparse_twin(tied: nn.Embedding) -> nn.Embedding:
     """Shares the table, and adds its gradient to the head's in place, where autograd would copy."""
-    twin = nn.Embedding(*tied.weight.shape, tied.padding_idx, sparse=True, _weight=tied.weight.data)
+    rows, width = tied.weight.shape
+    twin = nn.Embedding(rows, width, tied.padding_idx, sparse=True, _weight=tied.weight.data)
 
     def hand_over(weight: Tensor) -> None:
         tied.weight.grad += weight.grad  # type: ignore[operator]  # The head's comes first.
         weight.grad = None
 
-    twin.weight.register_post_accumulate_grad_hook(hand_over)  # type: ignore[no-untyped-call]
+    twin.weight.register_post_accumulate_grad_hook(hand_over)
     return twin
 
 
