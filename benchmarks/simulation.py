@@ -1,6 +1,7 @@
 """A whole 30-round `flwr run` of tiny BERT, beside the baseline app. Nobody attacks in either."""
 
 import argparse
+import os
 import re
 import subprocess
 import time
@@ -8,7 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import tomli_w
+from baseline_app.baseline import MODEL
 from timing import memory_in_use
+from transformers import AutoModel, AutoTokenizer
 
 from fedlm_guard.config import load_config
 from fedlm_guard.engines.superlink import private_superlink
@@ -30,6 +33,9 @@ def main(args: argparse.Namespace) -> None:
             "ours": (ROOT, file),
         }
         seconds = {}
+        # Downloaded once, so that neither app waits for the Hub.
+        AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
+        os.environ["HF_HUB_OFFLINE"] = "1"
         with private_superlink(Path(home), "--disable-runtime-dependency-installation") as env:
             for name, (app, settings) in apps.items():
                 if args.case not in name:

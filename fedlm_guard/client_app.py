@@ -12,6 +12,7 @@ from flwr.compat.common.recorddict_compat import fitres_to_recorddict, recorddic
 
 from fedlm_guard.config import Config
 from fedlm_guard.messages import ASSIGNMENT, MOST_SECURE_ROWS, REPORT
+from fedlm_guard.preload import import_libraries
 
 
 def _is_device(message: Message, context: Context) -> bool:
@@ -45,6 +46,7 @@ app = ClientApp(mods=[_keep_errors_local, _mask_if_secure])
 @app.train()
 def train(message: Message, context: Context) -> Message:
     # Not at the top: torch takes seconds, and only this message needs it.
+    import_libraries()
     from fedlm_guard.experiment import Experiment
     from fedlm_guard.node import node_experiment
     from fedlm_guard.tasks.hardware import threads

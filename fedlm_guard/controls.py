@@ -2,13 +2,14 @@
 
 from clients.attacks import ATTACKS
 from fedlm_guard.config import Config
+from fedlm_guard.run_folder import MAY_CHANGE
 
 TRIGGER_KEYS = ("target", "trigger", "payload", "pairs", "generator", "endpoint")
 
 
 def without(config: Config, *sections: str) -> dict[str, object]:
     """The settings outside `sections`, and outside what cannot change a result."""
-    ignored = (*(f"{s}." for s in sections), "run.output", "run.resume", "run.timeout")
+    ignored = (*(f"{s}." for s in sections), *MAY_CHANGE)
     return {key: value for key, value in config.flat().items() if not key.startswith(ignored)}
 
 

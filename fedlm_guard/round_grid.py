@@ -13,7 +13,7 @@ from flwr.supercore.run import Run
 
 from fedlm_guard.messages import ASSIGNMENT, REPORT
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.01
 MOST_REPORTED = 64
 
 
@@ -74,8 +74,10 @@ class RoundGrid(Grid):
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterable[Message]:
-        waiting = set(self.push_messages(messages))
-        began = time.monotonic()
+        return self.receive(self.push_messages(messages), timeout)
+
+    def receive(self, message_ids: Iterable[str], timeout: float | None) -> list[Message]:
+        waiting, began = set(message_ids), time.monotonic()
         deadline = began + (float("inf") if timeout is None else timeout)
         replies = []
         while waiting:

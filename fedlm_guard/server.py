@@ -4,13 +4,14 @@ import json
 import logging
 import shutil
 import time
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from flwr.app import ArrayRecord, ConfigRecord, MetricRecord
+from flwr.app import ConfigRecord
 from flwr.serverapp import Grid
 
 from fedlm_guard import progress
@@ -25,11 +26,12 @@ from fedlm_guard.federation import deployed_round, is_simulation, simulated_roun
 from fedlm_guard.paths import write_whole
 from fedlm_guard.report.pages import write_run_page
 from fedlm_guard.report.runs import Run
-from fedlm_guard.round_grid import RoundGrid
 from fedlm_guard.run_folder import RunFolder
 from fedlm_guard.summary import is_evaluated, summarise
-from fedlm_guard.tasks.hardware import GPU_FLAG
+from fedlm_guard.tasks.hardware import GPU_FLAG, half_the_threads
 from strategies.base import Verdict
+
+Seconds = dict[str, float]  # by phase
 
 NO_VERDICT = Verdict("accepted", "the strategy gives no verdicts")
 NO_REPLY = Verdict("dropped", "no usable reply")
@@ -41,9 +43,10 @@ class Server:
     def __init__(self, config: Config, grid: Grid, run_id: int) -> None:
         self.config, self.folder, self._grid = config, RunFolder.of(config), grid
         self._simulated = is_simulation(grid)
-        self._seconds: dict[str, float] = defaultdict(float)
-        with self._timed("setup"):
+        self._setup: Seconds = {}
+        with _timed(self._setup, "setup"):
             self._strategy: Any = build_strategy(config, simulated=self._simulated)
+            self._secure: Any = None
             if config.federation.secure_aggregation:
                 from fedlm_guard.secure_aggregation import SecureAverage
 
@@ -58,7 +61,6 @@ class Server:
             self._arrays = task.to_record(task.get_weights())
         self.records: list[dict[str, Any]] = []
         self.initial: Scores = {}
-        self._setup: dict[str, float] = self._seconds
 
     @property
     def can_resume(self) -> bool:
@@ -75,12 +77,15 @@ class Server:
             progress.opening(config, data, self._task.device.type, folder.path, self._simulated)
             if self.records:
                 progress.say(f"Resuming after round {len(self.records)}.")
+            meanwhile = None
             while len(self.records) < config.run.rounds:
-                self.train_round()
-                self.save()
-                progress.round_done(self.records[-1], config.run.rounds)
-                if len(self.records) == 1:
-                    self._point_to_idle_gpu()
+                self._train(meanwhile)
+                close = partial(self._close_round, self._checkpoint())
+                # A real node's reply could expire while the server is busy.
+                if self._simulated and not self._secure and len(self.records) < config.run.rounds:
+                    meanwhile = close
+                else:
+                    close()
             progress.closing(self.finish(), self._task.asr_metric, folder.path)
 
     def begin(self) -> None:
@@ -89,7 +94,7 @@ class Server:
         if not folder.checkpoint.exists():
             if folder.rounds_done():
                 raise InputError(f"{folder.path} has rounds, but no {folder.checkpoint.name}.")
-            with self._timed("evaluation"):
+            with _timed(self._setup, "evaluation"):
                 self.initial = self.evaluation.score(self._arrays)
             return
         if not self.can_resume:
@@ -109,28 +114,36 @@ class Server:
         folder.write_rounds(self.records)
 
     def train_round(self) -> None:
+        self._train()
+        self._score()
+
+    def _train(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """Adds a record that has no scores yet. `meanwhile` runs while the clients work."""
         config, server_round = self.config, len(self.records) + 1
         if self._simulated:
             grid = simulated_round(config, self._grid, server_round)
         else:
             grid = deployed_round(config, self._grid, server_round, self._experiment.corpus.classes)
-        self._seconds = defaultdict(float)
+        rule, timeout, seconds = self._secure or self._strategy, config.run.timeout, Seconds()
         with _flower_warnings_only():
-            if config.federation.secure_aggregation:
-                rule: Any = self._secure
-                with self._timed("training"):
-                    arrays, metrics = rule.train(
-                        server_round, self._arrays, grid, config.run.timeout
-                    )
+            if self._secure:
+                with _timed(seconds, "training"):
+                    arrays, metrics = rule.train(server_round, self._arrays, grid, timeout)
             else:
-                rule = self._strategy
-                arrays, metrics = self._exchange(server_round, grid)
+                with _timed(seconds, "training"):
+                    requests = rule.configure_train(
+                        server_round, self._arrays, ConfigRecord(), grid
+                    )
+                    sent = grid.push_messages(requests)
+                if meanwhile:
+                    with half_the_threads():
+                        meanwhile()
+                with _timed(seconds, "training"):
+                    replies = grid.receive(sent, timeout)
+                with _timed(seconds, "aggregation"):
+                    arrays, metrics = rule.aggregate_train(server_round, replies)
         self._arrays = arrays or self._arrays
 
-        scores: Scores = dict.fromkeys(self.initial)
-        if is_evaluated(config, server_round):
-            with self._timed("evaluation"):
-                scores = self.evaluation.score(self._arrays)
         verdicts = getattr(rule, "verdicts", dict.fromkeys(grid.reports, NO_VERDICT))
         entries = [
             {
@@ -144,13 +157,26 @@ class Server:
         self.records.append(
             {
                 "round": server_round,
-                **scores,
+                **dict.fromkeys(self.initial),
                 "train-loss": metrics.get("loss") if metrics else None,
                 "skipped": None if arrays else getattr(rule, "skipped", "no aggregate"),
-                "seconds": dict(self._seconds),
+                "seconds": seconds,
                 "clients": entries,
             }
         )
+
+    def _score(self) -> None:
+        record = self.records[-1]
+        if is_evaluated(self.config, record["round"]):
+            with _timed(record["seconds"], "evaluation"):
+                record |= self.evaluation.score(self._arrays)
+
+    def _close_round(self, checkpoint: Checkpoint) -> None:
+        self._score()
+        self._write(checkpoint)
+        progress.round_done(self.records[-1], self.config.run.rounds)
+        if len(self.records) == 1:
+            self._point_to_idle_gpu()
 
     def adopt_round(self, other: "Server") -> None:
         """Take over the last round of a run that has not differed from this one so far."""
@@ -165,13 +191,20 @@ class Server:
         self.records.append(record)
 
     def save(self) -> None:
-        """The checkpoint first: `rounds.jsonl` can be written again from it."""
-        task, folder = self._task, self.folder
+        self._write(self._checkpoint())
+
+    def _checkpoint(self) -> Checkpoint:
+        """With a copy of the strategy's state, which the next round's requests may change."""
+        task = self._task
         weights = dict(zip(task.parameters, task.from_record(self._arrays), strict=True))
-        state = self._strategy.state_dict() if self.can_resume else {}
-        checkpoint = Checkpoint(
+        state = deepcopy(self._strategy.state_dict()) if self.can_resume else {}
+        return Checkpoint(
             self.config.flat(), self.initial, self._setup, self.records, weights, state
         )
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        """The checkpoint first: `rounds.jsonl` can be written again from it."""
+        folder = self.folder
         with writing(folder.checkpoint, ". The last checkpoint is whole: make room, and resume."):
             checkpoint.save(folder.checkpoint)
         folder.write_rounds(self.records)
@@ -194,17 +227,6 @@ class Server:
         write_whole(folder.summary, f"{json.dumps(summary, indent=2)}\n".encode())
         return summary
 
-    def _exchange(
-        self, server_round: int, grid: RoundGrid
-    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        strategy = self._strategy
-        with self._timed("training"):
-            requests = strategy.configure_train(server_round, self._arrays, ConfigRecord(), grid)
-            replies = grid.send_and_receive(requests, timeout=self.config.run.timeout)
-        with self._timed("aggregation"):
-            arrays, metrics = strategy.aggregate_train(server_round, replies)
-        return arrays, metrics
-
     def _point_to_idle_gpu(self) -> None:
         devices = {entry.get("device") for entry in self.records[0]["clients"]}
         if not self._simulated or self.config.train.device == "cpu" or "cpu" not in devices:
@@ -216,11 +238,12 @@ class Server:
                 "This machine has a GPU driver, but torch sees no GPU. Install a CUDA build."
             )
 
-    @contextmanager
-    def _timed(self, phase: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self._seconds[phase] += time.perf_counter() - start
+
+@contextmanager
+def _timed(seconds: Seconds, phase: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[phase] = seconds.get(phase, 0.0) + time.perf_counter() - start
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedlm_guard.config import Config
 from fedlm_guard.errors import ERROR_PREFIX, InputError
+from fedlm_guard.preload import import_libraries
 
 app = ServerApp()
 
@@ -14,6 +15,7 @@ def main(grid: Grid, context: Context) -> None:
     try:
         config = Config.from_flat(context.run_config)
         # After the check above, because importing torch takes seconds.
+        import_libraries()
         from fedlm_guard.server import Server
 
         Server(config, grid, context.run_id).run()

@@ -15,6 +15,7 @@ from fedlm_guard.engines import inline
 from fedlm_guard.report.runs import Run
 from fedlm_guard.run_folder import RunFolder
 from fedlm_guard.server import Server
+from strategies.base import RobustStrategy
 
 STORED = ROOT / "tests" / "stored"
 
@@ -78,6 +79,20 @@ def test_a_full_disk_and_ctrl_c_leave_the_last_checkpoint(strategy, small, monke
     assert numbers(config.run.output) == numbers(unbroken.run.output)
 
 
+def test_a_checkpoint_holds_nothing_of_the_round_that_runs_while_it_is_written(small, monkeypatch):
+    configure = RobustStrategy.configure_train
+
+    def counting(strategy, *args):
+        strategy.history.setdefault("requests", np.zeros(1))[:] += 1
+        return configure(strategy, *args)
+
+    monkeypatch.setattr(RobustStrategy, "configure_train", counting)
+    interrupt(config := small({"run.rounds": 4, "strategy.name": "fedavg"}), monkeypatch, OSError())
+    stored = Checkpoint.load(RunFolder(Path(config.run.output)).checkpoint)
+    assert stored.strategy["requests"] == len(stored.records) == 2
+    assert stored.records[-1]["accuracy"] is not None
+
+
 @pytest.fixture
 def stopped(small, monkeypatch):
     config = small({"run.rounds": 4})
@@ -127,7 +142,7 @@ def test_a_strategy_whose_memory_is_unknown_is_not_resumed(small, monkeypatch, c
 
 def test_resuming_a_finished_run_changes_nothing(small, monkeypatch):
     run(config := small())
-    monkeypatch.delattr(Server, "train_round")
+    monkeypatch.delattr(Server, "_train")
     before = numbers(config.run.output)
     assert inline.run(resumed(config))
     assert numbers(config.run.output) == before
