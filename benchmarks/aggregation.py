@@ -91,7 +91,8 @@ def run_case(name, args):
         f"Flower {peer}": getattr(flower, peer)(**krum if peer == "MultiKrum" else {})
         for peer in peers
     }
-    own = ["FedAvg", "MultiKrum", "Flame", "Guard"] + ["Median", "TrimmedMean"] * (len(peers) > 2)
+    own = ["FedAvg", "NormClipping", "MultiKrum", "Flame", "Guard"]
+    own += ["Median", "TrimmedMean"] * (len(peers) > 2)
     strategies |= {name: getattr(fedlm_guard, name)(device=args.device) for name in own}
     calls = {key: partial(aggregate, rule, start, clients) for key, rule in strategies.items()}
     calls["Guard"]()

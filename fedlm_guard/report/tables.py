@@ -74,10 +74,7 @@ def all_runs(settings: Sequence[Setting]) -> Table:
     rows = []
     for setting in settings:
         controls = {run.folder: run for a in setting.attacks for run in setting.controls(a)}
-        cells = [
-            ((f"control, {r.config.attack.name} trigger", r.defence), [r])
-            for r in controls.values()
-        ]
+        cells = [((_control_label(run), run.defence), [run]) for run in controls.values()]
         for (attack, defence), runs in [*cells, *setting.cells.items()]:
             for run in runs:
                 shares = (
@@ -88,6 +85,11 @@ def all_runs(settings: Sequence[Setting]) -> Table:
                     [setting.name, attack, defence, str(run.config.run.seed), *figures, run.name]
                 )
     return Table("All runs", header, rows)
+
+
+def _control_label(run: Run) -> str:
+    attack = run.config.attack
+    return f"control, {attack.name} trigger" + f" ({attack.trigger})" * bool(attack.trigger)
 
 
 def verdicts(run: Run) -> Table:
