@@ -5,6 +5,7 @@ Both have their model loaded already, use one thread, and pad each batch to its 
 
 import argparse
 from pathlib import Path
+from statistics import fmean, stdev
 
 import torch
 from baseline_app.baseline import train_loop
@@ -14,6 +15,7 @@ from torch.utils.data import DataLoader
 from transformers import DataCollatorForLanguageModeling, DataCollatorWithPadding
 
 from fedlm_guard.config import load_config
+from fedlm_guard.evaluation import Evaluation
 from fedlm_guard.experiment import Experiment
 
 ROOT = Path(__file__).parent.parent
@@ -32,11 +34,12 @@ def run_case(name: str, args: argparse.Namespace) -> None:
     task, examples = experiment.task, experiment.corpus.client_examples(0)
     start = task.to_record(task.get_weights())
     plain = task.auto_class.from_config(task.model.config).to(task.device)
-    results = {}
+    results = {"plain": [], "ours": []}  # from each pass, with another order of the rows
 
     def ours() -> None:
-        weights, _, _ = experiment.client(0, 1).fit(task.from_record(start), {"server-round": 1})
-        results["ours"] = task.to_record(weights)
+        this_round = {"server-round": 1 + len(results["ours"])}
+        weights, _, _ = experiment.client(0, 1).fit(task.from_record(start), this_round)
+        results["ours"].append(task.to_record(weights))
 
     def peer() -> None:
         plain.load_state_dict(start.to_torch_state_dict(), strict=False)
@@ -49,20 +52,18 @@ def run_case(name: str, args: argparse.Namespace) -> None:
             rows, config.train.batch_size, True, collate_fn=lambda r: collate(r).to(task.device)
         )
         train_loop(plain, batches, config.train.epochs, config.train.lr)
-        results["plain"] = ArrayRecord(dict(plain.named_parameters()))
+        results["plain"].append(ArrayRecord(dict(plain.named_parameters())))
 
     seconds = interleaved({"plain": peer, "ours": ours}, args.repeats)
     print(
         f"\nfit, {name}, on {task.device}: {seconds['plain'] / seconds['ours']:.2f} times as fast"
     )
-    for key, arrays in results.items():
-        task.set_weights(task.from_record(arrays))
-        scores = task.evaluate(task.encode(experiment.test_examples()))
-        print(
-            f"  {key:6}{seconds[key]:7.2f} s",
-            *(f"{k} {v:.3f}" for k, v in scores.items()),
-            flush=True,
-        )
+    evaluation = Evaluation(experiment)
+    for key, records in results.items():
+        passes = [evaluation.score(arrays) for arrays in records]
+        scores = {k: [s[k] for s in passes] for k in passes[0] if k != "asr"}
+        figures = (f"{k} {fmean(v):.3f} ± {stdev(v):.3f}" for k, v in scores.items())
+        print(f"  {key:6}{seconds[key]:7.2f} s", *figures, sep="  ", flush=True)
 
 
 def main(args: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import tomli_w
 from baseline_app.baseline import MODEL
 from timing import memory_in_use
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, logging
 
 from fedlm_guard.config import load_config
 from fedlm_guard.engines.superlink import private_superlink
@@ -34,6 +34,7 @@ def main(args: argparse.Namespace) -> None:
         }
         seconds = {}
         # Downloaded once, so that neither app waits for the Hub.
+        logging.set_verbosity_error()
         AutoModel.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
         os.environ["HF_HUB_OFFLINE"] = "1"
         with private_superlink(Path(home), "--disable-runtime-dependency-installation") as env:
