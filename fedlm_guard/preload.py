@@ -7,7 +7,7 @@ from importlib import import_module
 
 @cache
 def import_libraries() -> None:
-    """They make a million lasting objects, which the garbage collector would walk many times."""
+    """Their objects all last, yet the garbage collector would walk them again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -164,6 +164,11 @@ def test_a_packed_encoder_gives_the_plain_logits_and_gradients(family, layers):
         results.append([logits, *torch.autograd.grad(logits.square().sum(), model.parameters())])
     torch.testing.assert_close(*results, rtol=0, atol=1e-12)
 
+    with torch.autocast("cpu", torch.bfloat16), shortcuts.skipping_padding(model.float(), mask):
+        logits = model(tokens, attention_mask=mask).logits
+    gradients = torch.autograd.grad(logits.sum(), model.parameters())
+    assert all(g.dtype == torch.float32 and g.isfinite().all() for g in gradients)
+
 
 @pytest.mark.parametrize("name", TASKS)
 def test_shortcuts_train_the_same_weights_as_a_plain_loop(name, small, monkeypatch):
